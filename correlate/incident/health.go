@@ -1,0 +1,35 @@
+package incident
+
+import "time"
+
+// Health is how well the correlator sees one cluster.
+type Health struct {
+	Cluster string `json:"cluster"`
+	// Sources lists the inputs that were ever heard from.
+	Sources []SourceHealth `json:"sources"`
+	// Unseen says which inputs are missing, and what that hides. Blind names the rules that cannot fire.
+	Unseen []string `json:"unseen,omitempty"`
+	Blind  []string `json:"blind,omitempty"`
+	// Objects is the size of the model.
+	Objects int `json:"objects"`
+	// Late counts signals that came too late to be matched, and Duplicates observations that came twice.
+	Late       uint64 `json:"late"`
+	Duplicates uint64 `json:"duplicates"`
+	Gaps       uint64 `json:"gaps"`
+	// Evictions counts what a limit pushed out, by limit.
+	Evictions map[string]uint64 `json:"evictions,omitempty"`
+	// RuleErrors counts conditions and templates that failed while running, by rule.
+	RuleErrors map[string]uint64 `json:"ruleErrors,omitempty"`
+	// LastFired is the latest match of each rule.
+	LastFired map[string]time.Time `json:"lastFired,omitempty"`
+}
+
+// SourceHealth is how one input stands.
+type SourceHealth struct {
+	Name string `json:"name"`
+	// Through is the time up to which the source is complete.
+	Through      time.Time `json:"through,omitzero"`
+	Silent       bool      `json:"silent"`
+	Problem      string    `json:"problem,omitempty"`
+	Observations uint64    `json:"observations"`
+}

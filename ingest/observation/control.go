@@ -1,0 +1,33 @@
+package observation
+
+import "time"
+
+// Action is what a Control asks for.
+type Action string
+
+// The actions.
+const (
+	Acknowledge Action = "acknowledge"
+	Resolve     Action = "resolve"
+	Silence     Action = "silence"
+	Unsilence   Action = "unsilence"
+	SetRules    Action = "rules"
+)
+
+// Control is an operator's decision. It takes effect at its position in the stream.
+type Control struct {
+	Action Action `json:"action"`
+	// By names the person, for display.
+	By      string `json:"by,omitempty"`
+	Comment string `json:"comment,omitempty"`
+	// Incident is the ID of the incident to acknowledge, resolve or silence.
+	Incident string `json:"incident,omitempty"`
+	// SilenceID names the silence to set or lift. It covers the incidents that match all of Incident,
+	// Rule and Namespace that are given, and ends at Until.
+	SilenceID string    `json:"silenceID,omitempty"`
+	Rule      string    `json:"rule,omitempty"`
+	Namespace string    `json:"namespace,omitempty"`
+	Until     time.Time `json:"until,omitzero"`
+	// Rules is a whole encoded rule set.
+	Rules []byte `json:"rules,omitempty"`
+}

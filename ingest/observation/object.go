@@ -1,0 +1,185 @@
+package observation
+
+import "time"
+
+// Ref names an object. Group is empty for every kind that is built into Kubernetes.
+type Ref struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind,omitempty"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name,omitempty"`
+}
+
+// String gives "Kind namespace/name", or "Kind name" outside namespaces.
+func (r Ref) String() string {
+	if r.Namespace == "" {
+		return r.Kind + " " + r.Name
+	}
+	return r.Kind + " " + r.Namespace + "/" + r.Name
+}
+
+// Object is a trimmed object at one resource version.
+type Object struct {
+	Ref Ref    `json:"ref"`
+	UID string `json:"uid,omitempty"`
+	// Version is the resource version, or zero where it is unknown.
+	Version uint64    `json:"version,omitempty"`
+	Created time.Time `json:"created,omitzero"`
+	// Baseline marks an object from a dump or from an informer's first list.
+	Baseline bool `json:"baseline,omitempty"`
+	// Terminating says that deletion was asked for, and Deleted that the object is gone.
+	Terminating bool `json:"terminating,omitempty"`
+	Deleted     bool `json:"deleted,omitempty"`
+	// StatusOnly marks the result of a status write: Labels, Managers, Intent and Spec are left out, apart
+	// from Spec.Replicas.
+	StatusOnly bool `json:"statusOnly,omitempty"`
+
+	Labels map[string]string `json:"labels,omitempty"`
+	// Owner is the controlling owner.
+	Owner Ref `json:"owner,omitzero"`
+	// Managers lists managedFields, less the entries for status.
+	Managers []Manager `json:"managers,omitempty"`
+	// Intent is what people and controllers asked for, sorted by path: labels, annotations and everything
+	// outside metadata and status. Bookkeeping annotations are left out. EndpointSlices, and the pods,
+	// ReplicaSets and Jobs that a controller stamps out, have none.
+	Intent []Field `json:"intent,omitempty"`
+	Spec   Spec    `json:"spec,omitzero"`
+	Status Status  `json:"status,omitzero"`
+}
+
+// Field is one leaf of an object.
+//
+// In a path, dots separate the names of fields. Brackets hold the key of a label, an annotation, a data
+// entry, a selector, a resource or any key that is no plain word, and the name of a list's item (for a
+// taint or toleration, its key): metadata.labels[app], spec.template.spec.containers[web].image,
+// spec.taints[dedicated].effect, data[Corefile]. Any other list is one leaf.
+//
+// A value is a string as it stands or anything else as compact JSON. An empty string is written "" with
+// its quotes, so that the empty value can mean absence.
+type Field struct {
+	Path  string `json:"p"`
+	Value string `json:"v,omitempty"`
+}
+
+// RedactedPrefix begins a value that was replaced by a keyed digest: "redacted:KEYID:DIGEST". Digests with
+// different key IDs say nothing about each other.
+const RedactedPrefix = "redacted:"
+
+// Manager is a client's own name for itself, and the second of its latest write.
+type Manager struct {
+	Name string    `json:"name"`
+	Time time.Time `json:"time,omitzero"`
+}
+
+// Spec is the part of an object's intent that links it to others.
+type Spec struct {
+	// Pod is a pod's own spec, or a workload's template.
+	Pod *Pod `json:"pod,omitempty"`
+	// Replicas is what a workload asks for; for a DaemonSet, the number of nodes that should run it.
+	Replicas *int `json:"replicas,omitempty"`
+	// Selector is the pod selector of a Service, NetworkPolicy or disruption budget, in kubectl's syntax.
+	// Nil selects nothing and empty selects everything.
+	Selector *string  `json:"selector,omitempty"`
+	Service  *Service `json:"service,omitempty"`
+	// Endpoints belong to an EndpointSlice, whose Service is in its kubernetes.io/service-name label.
+	Endpoints []Endpoint `json:"endpoints,omitempty"`
+	Webhooks  []Webhook  `json:"webhooks,omitempty"`
+	// Targets are an autoscaler's workload, or a binding's role and service accounts.
+	Targets []Ref `json:"targets,omitempty"`
+	// Ingress and Egress say which directions a NetworkPolicy restricts.
+	Ingress bool `json:"ingress,omitempty"`
+	Egress  bool `json:"egress,omitempty"`
+	// Unschedulable and Taints (their keys) belong to a node.
+	Unschedulable bool     `json:"unschedulable,omitempty"`
+	Taints        []string `json:"taints,omitempty"`
+}
+
+// Pod is what a pod runs and depends on.
+type Pod struct {
+	// Labels and Digest are set for a template. Digest covers the whole redacted template but for the
+	// pod-template-hash label, so it is equal for a Deployment and its ReplicaSet.
+	Labels map[string]string `json:"labels,omitempty"`
+	Digest string            `json:"digest,omitempty"`
+
+	Node string `json:"node,omitempty"`
+	// ServiceAccount is never empty: Kubernetes' default is filled in.
+	ServiceAccount string   `json:"serviceAccount,omitempty"`
+	Images         []string `json:"images,omitempty"`
+	// Uses lists the ConfigMaps, Secrets and PersistentVolumeClaims that the pod mounts, reads into its
+	// environment or pulls with, less the kube-root-ca.crt that every pod has.
+	Uses []Ref `json:"uses,omitempty"`
+	// NodeLabels lists the label keys in the node selector, required node affinity and topology keys.
+	NodeLabels    []string `json:"nodeLabels,omitempty"`
+	PriorityClass string   `json:"priorityClass,omitempty"`
+}
+
+// Service is how a Service is reached.
+type Service struct {
+	Type                  string   `json:"type,omitempty"`
+	ClusterIPs            []string `json:"clusterIPs,omitempty"`
+	ExternalTrafficPolicy string   `json:"externalTrafficPolicy,omitempty"`
+}
+
+// Endpoint is one backend of a Service.
+type Endpoint struct {
+	Pod   string `json:"pod,omitempty"`
+	Node  string `json:"node,omitempty"`
+	Ready bool   `json:"ready,omitempty"`
+}
+
+// Webhook is one entry of a webhook configuration.
+type Webhook struct {
+	Name       string `json:"name"`
+	FailClosed bool   `json:"failClosed,omitempty"`
+	// Service is zero for a webhook that is called by URL.
+	Service Ref `json:"service,omitzero"`
+	// PodCreation says that its rules cover creating pods, and Conditional that it has match conditions.
+	PodCreation bool `json:"podCreation,omitempty"`
+	Conditional bool `json:"conditional,omitempty"`
+	// The selectors are in kubectl's syntax. Empty selects everything.
+	NamespaceSelector string `json:"namespaceSelector,omitempty"`
+	ObjectSelector    string `json:"objectSelector,omitempty"`
+}
+
+// Status is how an object stands.
+type Status struct {
+	Phase string `json:"phase,omitempty"`
+	// Reason is a pod's own, such as Evicted.
+	Reason     string      `json:"reason,omitempty"`
+	Conditions []Condition `json:"conditions,omitempty"`
+	// Containers includes init containers.
+	Containers []Container `json:"containers,omitempty"`
+	// Available and Updated count a workload's pods.
+	Available int `json:"available,omitempty"`
+	Updated   int `json:"updated,omitempty"`
+	// DisruptionsAllowed belongs to a disruption budget.
+	DisruptionsAllowed int `json:"disruptionsAllowed,omitempty"`
+	// KubeletVersion and OSImage belong to a node.
+	KubeletVersion string `json:"kubeletVersion,omitempty"`
+	OSImage        string `json:"osImage,omitempty"`
+}
+
+// Condition is one status condition. In a patch, an empty field is one that did not change.
+type Condition struct {
+	Type    string    `json:"type"`
+	Status  string    `json:"status,omitempty"`
+	Reason  string    `json:"reason,omitempty"`
+	Message string    `json:"message,omitempty"`
+	Since   time.Time `json:"since,omitzero"`
+}
+
+// Container is how one container stands.
+type Container struct {
+	Name     string `json:"name"`
+	Image    string `json:"image,omitempty"`
+	Ready    bool   `json:"ready,omitempty"`
+	Running  bool   `json:"running,omitempty"`
+	Restarts int    `json:"restarts,omitempty"`
+	// Waiting is the reason for which it waits, such as CrashLoopBackOff, and Message the detail.
+	Waiting string `json:"waiting,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Exit, ExitCode and ExitedAt describe its latest termination, such as OOMKilled, current or past.
+	Exit     string    `json:"exit,omitempty"`
+	ExitCode int       `json:"exitCode,omitempty"`
+	ExitedAt time.Time `json:"exitedAt,omitzero"`
+}
