@@ -1,0 +1,10 @@
+package main
+
+import "github.com/spf13/cobra"
+
+// commands lists every command.
+func commands(p *process) []*cobra.Command {
+	return []*cobra.Command{
+		newVersionCommand(p),
+	}
+}
