@@ -1,0 +1,49 @@
+# `make help` lists the targets.
+
+VERSION   ?= $(shell git describe --tags --dirty 2>/dev/null || echo 0.1.0)
+IMAGE     ?= aftershock:$(VERSION:v%=%)
+PLATFORMS ?= linux/amd64,linux/arm64
+E2E       ?= ^TestInstall$$
+TESTFLAGS ?=
+BENCH     ?= .
+
+.PHONY: help build demo test lint e2e bench image manifests release clean
+.DEFAULT_GOAL := build
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9]*\):.*## \(.*\)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 12
+
+build: ## Build bin/aftershock
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/aftershock ./cmd/aftershock
+
+demo: build ## Play a recorded outage through the live pipeline; needs no cluster
+	@dir=$$(mktemp -d) && trap 'rm -rf "$$dir"' EXIT && \
+		bin/aftershock run --from replay/examples/rollout-blocks-dns --speed 30 --data-dir "$$dir"
+
+test: ## Run the tests that need no cluster (TESTFLAGS=-race adds the race detector)
+	go test $(TESTFLAGS) ./...
+
+lint: ## Run gofmt, go vet and golangci-lint
+	@files=$$(gofmt -l .) && test -z "$$files" || { echo "gofmt would change:" $$files; exit 1; }
+	go vet -tags e2e ./...
+	golangci-lint run ./...
+
+e2e: ## Install the chart in the lab and play an outage; needs root (E2E=. plays every case)
+	go test -tags e2e -count 1 -timeout 90m -v -run '$(E2E)' ./deploy/e2e
+
+bench: ## Run the benchmarks (BENCH=regexp picks some)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem -timeout 60m ./...
+
+image: ## Build dist/aftershock-image.tar, with no Docker daemon and no base image
+	go run ./deploy/image -name '$(IMAGE)' -version '$(VERSION)' -platforms '$(PLATFORMS)' -o dist/aftershock-image.tar
+
+manifests: ## Generate the Rule CRD, and render the plain manifests from the chart
+	go run ./deploy/crd -o deploy/chart/crds/rules.yaml
+	helm template aftershock deploy/chart --namespace aftershock --include-crds \
+		--values deploy/manifests/values.yaml >deploy/manifests/aftershock.yaml
+
+release: ## Build the archives for Linux, macOS and Windows in dist/release; needs goreleaser
+	goreleaser release --snapshot --clean
+
+clean: ## Remove what was built
+	rm -rf bin dist
