@@ -1,0 +1,192 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/tidwall/gjson"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+const (
+	pageSize    = 250
+	pageTimeout = 2 * time.Minute
+)
+
+// item is a trimmed object, with the little that a reflector needs to know of it.
+type item[T any] struct {
+	version string
+	value   T
+}
+
+func (i *item[T]) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (i *item[T]) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{ResourceVersion: i.version}
+}
+func (i *item[T]) DeepCopyObject() runtime.Object { return new(*i) }
+
+// store passes on what the reflector would have cached.
+type store[T any] struct {
+	ctx     context.Context
+	handler Handler[T]
+}
+
+func (s store[T]) Add(obj any) error    { return s.update(obj, false) }
+func (s store[T]) Update(obj any) error { return s.update(obj, false) }
+func (s store[T]) Delete(obj any) error { return s.update(obj, true) }
+func (s store[T]) Resync() error        { return nil }
+
+func (s store[T]) update(obj any, deleted bool) error {
+	s.handler.Update(s.ctx, obj.(*item[T]).value, deleted)
+	return nil
+}
+
+func (s store[T]) Replace(list []any, version string) error {
+	values := make([]T, len(list))
+	for i, obj := range list {
+		values[i] = obj.(*item[T]).value
+	}
+	s.handler.Replace(s.ctx, values, version)
+	return nil
+}
+
+// pagedListWatcher keeps the reflector to paged lists, which every server has.
+type pagedListWatcher struct{ *cache.ListWatch }
+
+func (pagedListWatcher) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (w *Watch[T]) listWatcher() cache.ListerWatcher {
+	return pagedListWatcher{&cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}}
+}
+
+// list reads the collection as it is now. It does not take the reflector's options: they allow a stale
+// list, which would look like changes being undone, and one that comes in a single page of any size.
+func (w *Watch[T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	list := &internalversion.List{}
+	for {
+		request := w.Client.Get().AbsPath(w.Resource.Path()).Param("limit", strconv.Itoa(pageSize))
+		if list.Continue != "" {
+			request.Param("continue", list.Continue)
+		}
+		page, cancel := context.WithTimeout(ctx, pageTimeout)
+		body, err := request.Stream(page)
+		if err == nil {
+			err = w.readPage(body, list)
+			_ = body.Close()
+		}
+		cancel()
+		if err != nil {
+			return nil, err
+		}
+		if list.Continue == "" {
+			return list, nil
+		}
+	}
+}
+
+// readPage adds a page to the list, holding one untrimmed object at a time.
+func (w *Watch[T]) readPage(body io.Reader, list *internalversion.List) error {
+	list.ListMeta = metav1.ListMeta{}
+	decoder := json.NewDecoder(body)
+	if _, err := decoder.Token(); err != nil {
+		return err
+	}
+	var raw json.RawMessage
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err != nil {
+			return err
+		}
+		switch key {
+		case "metadata":
+			err = decoder.Decode(&list.ListMeta)
+		case "items":
+			err = w.readItems(decoder, list)
+		default:
+			err = decoder.Decode(&raw)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	// Without its closing brace the page was cut short, and the rest would look deleted.
+	if _, err := decoder.Token(); err != nil {
+		return fmt.Errorf("the list was cut short: %w", err)
+	}
+	return nil
+}
+
+func (w *Watch[T]) readItems(decoder *json.Decoder, list *internalversion.List) error {
+	if open, err := decoder.Token(); err != nil || open == nil {
+		return err
+	}
+	for decoder.More() {
+		var raw json.RawMessage
+		if err := decoder.Decode(&raw); err != nil {
+			return err
+		}
+		list.Items = append(list.Items, &item[T]{value: w.Trim(raw)})
+	}
+	_, err := decoder.Token()
+	return err
+}
+
+func (w *Watch[T]) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	request := w.Client.Get().AbsPath(w.Resource.Path()).Param("watch", "true").
+		Param("resourceVersion", options.ResourceVersion).Param("allowWatchBookmarks", "true")
+	if options.TimeoutSeconds != nil {
+		request.Param("timeoutSeconds", strconv.FormatInt(*options.TimeoutSeconds, 10))
+	}
+	body, err := request.Stream(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			w.failed(err)
+		}
+		return nil, err
+	}
+	s := &stream[T]{owner: w, body: body, decoder: json.NewDecoder(body)}
+	w.opened(s)
+	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
+	return watch.NewStreamWatcherWithLogger(logr.Discard(), s, reporter), nil
+}
+
+// stream decodes one watch request.
+type stream[T any] struct {
+	owner   *Watch[T]
+	body    io.Closer
+	decoder *json.Decoder
+}
+
+func (s *stream[T]) Decode() (watch.EventType, runtime.Object, error) {
+	var event struct {
+		Type   watch.EventType
+		Object json.RawMessage
+	}
+	if err := s.decoder.Decode(&event); err != nil {
+		s.owner.closed(s)
+		return "", nil, err
+	}
+	if event.Type == watch.Error {
+		status := &metav1.Status{}
+		return event.Type, status, json.Unmarshal(event.Object, status)
+	}
+	next := &item[T]{version: gjson.GetBytes(event.Object, "metadata.resourceVersion").String()}
+	if event.Type != watch.Bookmark {
+		next.value = s.owner.Trim(event.Object)
+	}
+	return event.Type, next, nil
+}
+
+func (s *stream[T]) Close() { _ = s.body.Close() }

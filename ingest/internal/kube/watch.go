@@ -1,0 +1,157 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+)
+
+const (
+	maxRetry = 5 * time.Second
+	// maxRefusedRetry paces the tries at a resource that is forbidden or not installed.
+	maxRefusedRetry = 30 * time.Second
+)
+
+// Handler receives the versions of a collection's objects, in order and on one goroutine. While a call
+// blocks, the watch waits: nothing is queued behind it.
+type Handler[T any] interface {
+	// Replace gives the whole collection: at first, and whenever the watch could not be resumed.
+	Replace(ctx context.Context, items []T, version string)
+	// Update gives an object that was created, changed or deleted.
+	Update(ctx context.Context, item T, deleted bool)
+}
+
+// State is how a Watch stands.
+type State struct {
+	// Open says that changes are flowing. Since is when that last changed.
+	Open  bool
+	Since time.Time
+	// Err is the latest failure since the watch was last open.
+	Err error
+}
+
+// Refused says that the resource is forbidden or not installed.
+func (s State) Refused() bool { return apierrors.IsForbidden(s.Err) || apierrors.IsNotFound(s.Err) }
+
+// Watch follows one collection with client-go's reflector, the list-and-watch half of an informer. It
+// leaves out the other half, whose cache holds every object and whose handler queues have no bound.
+type Watch[T any] struct {
+	Client   *Client
+	Resource Resource
+	// Trim turns an object's JSON into what the handler needs, as soon as it is read.
+	Trim    func(raw []byte) T
+	Handler Handler[T]
+	Log     *slog.Logger
+
+	mu       sync.Mutex
+	state    State
+	stream   *stream[T]
+	reported string
+	restart  context.CancelFunc
+}
+
+// Run lists and watches until ctx ends, through any failure.
+func (w *Watch[T]) Run(ctx context.Context) {
+	// Failures are reported here, once each, so the reflector's own log of every retry is not wanted.
+	ctx = klog.NewContext(ctx, logr.Discard())
+	w.failed(nil)
+	delay := time.Duration(0)
+	for ctx.Err() == nil {
+		began := time.Now()
+		round, cancel := context.WithCancel(ctx)
+		w.mu.Lock()
+		w.restart = cancel
+		w.mu.Unlock()
+
+		// A new reflector has no version to resume from, so it begins with a list.
+		err := cache.NewReflectorWithOptions(w.listWatcher(), &item[T]{}, store[T]{round, w.Handler}, cache.ReflectorOptions{
+			Name:    w.Resource.String(),
+			Backoff: &wait.Backoff{Duration: time.Second / 2, Factor: 2, Jitter: 0.5, Steps: 4, Cap: maxRetry},
+		}).ListAndWatchWithContext(round)
+		if round.Err() != nil {
+			err = nil
+		}
+		w.failed(err)
+
+		limit := maxRetry
+		if w.State().Refused() {
+			limit = maxRefusedRetry
+		}
+		if time.Since(began) > time.Minute {
+			delay = 0
+		}
+		delay = min(max(2*delay, time.Second/2), limit)
+		select {
+		case <-round.Done():
+		case <-time.After(wait.Jitter(delay, 0.2)):
+		}
+		cancel()
+	}
+}
+
+// Relist makes the watch begin again with a list.
+func (w *Watch[T]) Relist() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.restart != nil {
+		w.restart()
+	}
+}
+
+// State says how the watch stands.
+func (w *Watch[T]) State() State {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.state
+}
+
+func (w *Watch[T]) opened(s *stream[T]) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.state, w.stream = State{Open: true, Since: time.Now()}, s
+	if w.reported != "" {
+		w.Log.Info("watching again", "resource", w.Resource.String())
+		w.reported = ""
+	}
+}
+
+// closed notes the end of a stream, unless a newer one has replaced it.
+func (w *Watch[T]) closed(s *stream[T]) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.stream == s {
+		w.state, w.stream = State{Since: time.Now()}, nil
+	}
+}
+
+// failed notes that no stream is open. It logs what the server answered, once for each reason; an
+// unreachable server is reported by the sources as a whole.
+func (w *Watch[T]) failed(err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.state.Open || w.state.Since.IsZero() {
+		w.state, w.stream = State{Since: time.Now()}, nil
+	}
+	if err == nil {
+		return
+	}
+	w.state.Err = Plain(err)
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered || apierrors.IsResourceExpired(err) || apierrors.IsTooManyRequests(err) {
+		return
+	}
+	w.state.Err = status
+	if reason := strconv.Itoa(int(status.Status().Code)); reason != w.reported {
+		w.reported = reason
+		w.Log.Warn("cannot watch; going on without it", "resource", w.Resource.String(), "error", status)
+	}
+}

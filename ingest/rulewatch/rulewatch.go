@@ -1,0 +1,236 @@
+// Package rulewatch follows the Rule custom resources of a cluster and keeps their status current.
+package rulewatch
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	"aftershock.dev/aftershock/ingest/internal/kube"
+)
+
+const (
+	// settle lets one `kubectl apply` of many rules become one change.
+	settle = 250 * time.Millisecond
+	// refresh paces retries, and the writes that a rule's firings cause.
+	refresh      = 5 * time.Second
+	writeTimeout = 10 * time.Second
+	maxMessage   = 2000
+)
+
+// Manifest is one Rule resource, as JSON with only its name and spec.
+type Manifest struct {
+	Name string
+	Text []byte
+}
+
+// Status is the status of a Rule resource.
+type Status struct {
+	// ObservedGeneration is the generation of the spec that this status describes.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// State is Active while the rule is in force, and Invalid if it does not compile.
+	State string `json:"state,omitempty"`
+	// Error says why the rule does not compile.
+	Error string `json:"error,omitempty"`
+	// LastFired is when the rule last matched.
+	LastFired time.Time `json:"lastFired,omitzero"`
+}
+
+// Options connects a Watcher to the rule set.
+type Options struct {
+	// Apply puts all of the cluster's rules in force, sorted by name, except those that it returns a
+	// problem for. It is called after the first list and after every change; an error has it called again.
+	// It is never called in a cluster that lacks the custom resource.
+	Apply func(ctx context.Context, manifests []Manifest) (problems map[string]string, err error)
+	// LastFired gives the latest match of each rule. It may be nil.
+	LastFired func() map[string]time.Time
+	Log       *slog.Logger
+}
+
+// Watcher follows the Rule resources.
+type Watcher struct {
+	opts  Options
+	watch *kube.Watch[rule]
+	rules *mirror
+
+	// The rest belongs to Run.
+	applied  []Manifest
+	problems map[string]string
+	inForce  bool
+}
+
+// New makes a Watcher. It does not contact the cluster.
+func New(config *rest.Config, opts Options) (*Watcher, error) {
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Log == nil {
+		opts.Log = slog.New(slog.DiscardHandler)
+	}
+	rules := &mirror{changed: make(chan struct{}, 1)}
+	return &Watcher{opts: opts, rules: rules, watch: &kube.Watch[rule]{
+		Client:   client,
+		Resource: kube.Resource{Group: "aftershock.dev", Version: "v1alpha1", Name: "rules"},
+		Trim:     parse,
+		Handler:  rules,
+		Log:      opts.Log,
+	}}, nil
+}
+
+// Run works until ctx ends, through any failure of the cluster, and then returns nil.
+func (w *Watcher) Run(ctx context.Context) error {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { w.watch.Run(ctx) })
+
+	reported := ""
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-w.rules.changed:
+			time.Sleep(settle)
+		case <-time.After(refresh):
+		}
+		switch err := w.reconcile(ctx); {
+		case err == nil:
+			reported = ""
+		case ctx.Err() == nil && err.Error() != reported:
+			reported = err.Error()
+			w.opts.Log.Warn("cannot keep the Rule resources current; retrying", "error", err)
+		}
+	}
+}
+
+func (w *Watcher) reconcile(ctx context.Context) error {
+	rules, listed := w.rules.snapshot()
+	if !listed {
+		return nil
+	}
+	manifests := make([]Manifest, len(rules))
+	for i, r := range rules {
+		manifests[i] = r.Manifest
+	}
+	same := func(a, b Manifest) bool { return bytes.Equal(a.Text, b.Text) }
+	if !w.inForce || !slices.EqualFunc(manifests, w.applied, same) {
+		w.inForce = false
+		problems, err := w.opts.Apply(ctx, manifests)
+		if err != nil {
+			return fmt.Errorf("apply rules: %w", err)
+		}
+		w.applied, w.problems, w.inForce = manifests, problems, true
+	}
+
+	var fired map[string]time.Time
+	if w.opts.LastFired != nil {
+		fired = w.opts.LastFired()
+	}
+	for _, r := range rules {
+		want := Status{ObservedGeneration: r.generation, State: "Active", LastFired: r.status.LastFired}
+		if problem, broken := w.problems[r.Name]; broken {
+			want.State, want.Error = "Invalid", strings.ToValidUTF8(problem[:min(len(problem), maxMessage)], "")
+		}
+		// Never backwards: where several processes write, only one of them knows of the firing.
+		if at := fired[r.Name].UTC().Truncate(time.Second); at.After(want.LastFired) {
+			want.LastFired = at
+		}
+		if want == r.status {
+			continue
+		}
+		if err := w.write(ctx, r.Name, want); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("write the status of rule %s: %w", r.Name, kube.Plain(err))
+		}
+	}
+	return nil
+}
+
+func (w *Watcher) write(ctx context.Context, name string, status Status) error {
+	patch, err := json.Marshal([]map[string]any{{"op": "add", "path": "/status", "value": status}})
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	return w.watch.Client.Patch(types.JSONPatchType).AbsPath(w.watch.Resource.Path(), name, "status").Body(patch).Do(ctx).Error()
+}
+
+type rule struct {
+	Manifest
+	generation int64
+	status     Status
+}
+
+// parse keeps what it can of a malformed resource. The compiler then says what is wrong with it.
+func parse(raw []byte) rule {
+	var resource struct {
+		Metadata struct {
+			Name       string
+			Generation int64
+		}
+		Spec   json.RawMessage
+		Status Status
+	}
+	_ = json.Unmarshal(raw, &resource)
+	text, _ := json.MarshalIndent(map[string]any{ // valid JSON and strings cannot fail
+		"apiVersion": "aftershock.dev/v1alpha1",
+		"kind":       "Rule",
+		"metadata":   map[string]string{"name": resource.Metadata.Name},
+		"spec":       resource.Spec,
+	}, "", "  ")
+	return rule{Manifest{resource.Metadata.Name, text}, resource.Metadata.Generation, resource.Status}
+}
+
+// mirror holds the latest version of every rule.
+type mirror struct {
+	changed chan struct{}
+
+	mu     sync.Mutex
+	byName map[string]rule // nil until the first list
+}
+
+func (m *mirror) Replace(_ context.Context, rules []rule, _ string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.byName = make(map[string]rule, len(rules))
+	for _, r := range rules {
+		m.byName[r.Name] = r
+	}
+	m.signal()
+}
+
+func (m *mirror) Update(_ context.Context, r rule, deleted bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if deleted {
+		delete(m.byName, r.Name)
+	} else {
+		m.byName[r.Name] = r
+	}
+	m.signal()
+}
+
+func (m *mirror) signal() {
+	select {
+	case m.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (m *mirror) snapshot() (rules []rule, listed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	byName := func(a, b rule) int { return strings.Compare(a.Name, b.Name) }
+	return slices.SortedFunc(maps.Values(m.byName), byName), m.byName != nil
+}
