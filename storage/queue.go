@@ -58,25 +58,21 @@ func (d *Dir) OpenQueue(cluster string, maxBytes int64, log *slog.Logger) (*Queu
 
 func queueKey(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
 
-// Push returns once the messages are synced to disk. When the queue is full it takes none, and returns ErrFull.
-func (q *Queue) Push(messages [][]byte) error {
+// Push returns once the message is synced to disk, or with ErrFull.
+func (q *Queue) Push(message []byte) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	entries, size := make(map[string][]byte, len(messages)), q.bytes
-	for i, message := range messages {
-		entries[queueKey(q.tail+uint64(i))] = message
-		size += int64(len(message))
-	}
+	size := q.bytes + int64(len(message))
 	if size > q.maxBytes {
 		return fmt.Errorf("%w: the buffer holds its limit of %s", ErrFull, humanize.IBytes(uint64(q.maxBytes)))
 	}
 	if err := q.dir.room(); err != nil {
 		return err
 	}
-	if err := q.file.commit(nil, entries); err != nil {
+	if err := q.file.commit(nil, map[string][]byte{queueKey(q.tail): message}); err != nil {
 		return err
 	}
-	q.tail, q.bytes = q.tail+uint64(len(messages)), size
+	q.tail, q.bytes = q.tail+1, size
 	return nil
 }
 

@@ -72,19 +72,22 @@ func (s *sharer) balance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A cluster whose stream is gone stays: its reader makes a new one, and reports the gap.
+	mine := map[string]bool{}
+	for _, cluster := range clusters {
+		mine[cluster] = owner(members, cluster) == escape(s.holder)
+	}
 	for cluster, worker := range s.running {
 		select {
 		case <-worker.done:
 			delete(s.running, cluster)
 		default:
-			if owner(members, cluster) != escape(s.holder) {
+			if !mine[cluster] {
 				worker.stop()
 			}
 		}
 	}
 	for _, cluster := range clusters {
-		if s.running[cluster] == nil && owner(members, cluster) == escape(s.holder) {
+		if s.running[cluster] == nil && mine[cluster] {
 			s.start(ctx, cluster)
 		}
 	}

@@ -31,10 +31,17 @@ const (
 type Stream struct {
 	bus     *Bus
 	cluster string
+	// existing forbids creating the stream.
+	existing bool
 }
 
 // Stream returns a cluster's stream, which is created on first use.
 func (b *Bus) Stream(cluster string) *Stream { return &Stream{bus: b, cluster: cluster} }
+
+// ExistingStream returns a cluster's stream, and never creates it: deleting a stream is how a cluster is retired.
+func (b *Bus) ExistingStream(cluster string) *Stream {
+	return &Stream{bus: b, cluster: cluster, existing: true}
+}
 
 // Append returns once JetStream has acknowledged the message. After an error it may or may not be there;
 // the same bytes, appended again within two minutes, are stored once.
@@ -127,7 +134,7 @@ func (s *Stream) open(ctx context.Context) (jetstream.Stream, error) {
 	name, js := streamPrefix+escape(s.cluster), s.bus.js
 
 	stream, err := js.Stream(ctx, name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
+	if errors.Is(err, jetstream.ErrStreamNotFound) && !s.existing {
 		config := jetstream.StreamConfig{
 			Name:     name,
 			Subjects: []string{subject(s.cluster, leafObservations), subject(s.cluster, leafFiles)},

@@ -1,0 +1,266 @@
+// Package loop feeds one cluster's stream to its engine, and commits what comes of it.
+//
+// One transaction holds the engine's changed state, the stream position and the outbox. So after a crash at any
+// moment, the loop reads on from a position that matches its state, and no incident is lost on the way out.
+package loop
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// The parts of the state, by the prefix of their keys.
+const (
+	enginePrefix     = "engine/"
+	deliveriesPrefix = "outbox/deliveries/"
+	reportsPrefix    = "outbox/reports/"
+	notesKey         = "notes"
+)
+
+// ErrUnusableState means that the stored state could not be restored. It can be rebuilt from the stream.
+var ErrUnusableState = errors.New("the state cannot be restored")
+
+var errStopped = errors.New("stopped")
+
+// Engine is a correlate.Engine.
+type Engine interface {
+	Observe(*observation.Observation) error
+	Updates() []incident.Incident
+	Flush(put func(key string, value []byte) error) error
+	Restore(iter.Seq2[string, []byte]) error
+
+	Incidents() []incident.Incident
+	Silences() []incident.Silence
+	Health() incident.Health
+}
+
+// Message is a step along the stream. One without Data tells of a gap, or that the end is reached.
+type Message struct {
+	Data []byte
+	// Position is where to read on from.
+	Position []byte
+	// Gap, if set, says what was lost before this point.
+	Gap string
+	// Behind is the number of messages after this one.
+	Behind uint64
+	// CaughtUp is set from the message that was the last when reading began.
+	CaughtUp bool
+}
+
+// ReadFunc delivers every message after a position, in order, until the context ends or deliver fails.
+type ReadFunc func(ctx context.Context, after []byte, deliver func(Message) error) error
+
+// State is where the loop commits.
+type State interface {
+	// Position is that of the last commit.
+	Position() ([]byte, error)
+	// Scan visits the entries under a prefix in key order, until visit returns false.
+	Scan(prefix string, visit func(key string, value []byte) bool) error
+	// Commit stores all or nothing. A nil value deletes.
+	Commit(position []byte, entries map[string][]byte) error
+}
+
+// Options are a loop's parts.
+type Options struct {
+	// Engine must be new.
+	Engine Engine
+	Read   ReadFunc
+	State  State
+	// Passing says whether a failed commit is worth trying again, as on a full disk. Nil means never.
+	Passing func(error) bool
+	// Report fills the outbox of reports to the fleet.
+	Report bool
+	Log    *slog.Logger
+}
+
+// Stats say how a loop stands. Counts are since it was opened.
+type Stats struct {
+	// Position is that of the last commit.
+	Position []byte
+	// Behind is the number of messages yet to be read, and Bytes the size of those that were.
+	Behind, Bytes uint64
+	// LastMessage is when the latest message was read, or the loop opened.
+	LastMessage time.Time
+	// Refused counts the observations that the engine would not take, and Unreadable whole messages.
+	Observations, Refused, Unreadable uint64
+	Commits                           uint64
+	// Problem says why commits are failing.
+	Problem string
+}
+
+// notes are what the loop itself remembers.
+type notes struct {
+	// Rules is the digest of the latest rule set on the stream.
+	Rules string `json:"rules,omitempty"`
+	// Gaps counts gaps, and Relisted those that an ingester has agreed to mend with a fresh listing.
+	Gaps     uint64 `json:"gaps,omitempty"`
+	Relisted uint64 `json:"relisted,omitempty"`
+	// Time is that of the latest observation.
+	Time time.Time `json:"time,omitzero"`
+}
+
+// Loop runs one cluster's engine. Its methods are safe for concurrent use.
+type Loop struct {
+	opts                Options
+	deliveries, reports *Outbox
+	caughtUp            chan struct{}
+	commitNow           chan struct{}
+	refusalLog          rate.Sometimes
+
+	// mu guards the engine too.
+	mu    sync.Mutex
+	notes notes
+	stats Stats
+}
+
+// Open restores the engine and the outboxes from the state.
+func Open(opts Options) (*Loop, error) {
+	l := &Loop{
+		opts:       opts,
+		deliveries: newOutbox(deliveriesPrefix),
+		reports:    newOutbox(reportsPrefix),
+		caughtUp:   make(chan struct{}),
+		commitNow:  make(chan struct{}, 1),
+		refusalLog: rate.Sometimes{First: 10, Interval: 10 * time.Second},
+		stats:      Stats{LastMessage: time.Now()},
+	}
+	var err error
+	if l.stats.Position, err = opts.State.Position(); err != nil {
+		return nil, err
+	}
+	if len(l.stats.Position) == 0 {
+		return l, nil
+	}
+	if err := l.restore(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnusableState, err)
+	}
+	return l, nil
+}
+
+func (l *Loop) restore() error {
+	state := l.opts.State
+	var engineScanErr, notesErr error
+	engineErr := safely(func() error {
+		return l.opts.Engine.Restore(func(yield func(string, []byte) bool) {
+			engineScanErr = state.Scan(enginePrefix, func(key string, value []byte) bool {
+				return yield(strings.TrimPrefix(key, enginePrefix), value)
+			})
+		})
+	})
+	notesScanErr := state.Scan(notesKey, func(_ string, value []byte) bool {
+		notesErr = json.Unmarshal(value, &l.notes)
+		return false
+	})
+	return errors.Join(engineErr, engineScanErr, notesErr, notesScanErr, l.deliveries.restore(state), l.reports.restore(state))
+}
+
+// Run reads and commits until the context ends, when it commits once more and returns nil. It stops, and skips
+// nothing, at a message of a newer format.
+func (l *Loop) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	// Decoding runs beside the engine, a few messages ahead.
+	messages := make(chan decoded, 4)
+	position := l.Stats().Position
+	group.Go(func() error {
+		defer close(messages)
+		err := l.opts.Read(ctx, position, func(m Message) error {
+			d, err := decode(m)
+			if err != nil {
+				return err
+			}
+			select {
+			case messages <- d:
+				return nil
+			case <-ctx.Done():
+				return errStopped
+			}
+		})
+		if errors.Is(err, errStopped) {
+			return nil
+		}
+		return err
+	})
+	group.Go(func() error { return l.consume(ctx, position, messages) })
+	return group.Wait()
+}
+
+// CaughtUp is closed once all that was on the stream at the start is committed. Deliver nothing before: an
+// incident that is being rebuilt passes through states that are long over.
+func (l *Loop) CaughtUp() <-chan struct{} { return l.caughtUp }
+
+// CommitSoon has the loop commit without waiting for a reason.
+func (l *Loop) CommitSoon() { signal(l.commitNow) }
+
+// Deliveries holds the incidents that destinations have yet to hear of.
+func (l *Loop) Deliveries() *Outbox { return l.deliveries }
+
+// Reports holds the incidents that the fleet has yet to hear of.
+func (l *Loop) Reports() *Outbox { return l.reports }
+
+// Stats says how the loop stands.
+func (l *Loop) Stats() Stats {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.stats
+}
+
+// Incidents returns all that the engine retains.
+func (l *Loop) Incidents() []incident.Incident {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.opts.Engine.Incidents()
+}
+
+// Silences returns those in force.
+func (l *Loop) Silences() []incident.Silence {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.opts.Engine.Silences()
+}
+
+// Health says how well the engine sees its cluster. What the outboxes evicted is counted with the engine's own.
+func (l *Loop) Health() incident.Health {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	health := l.opts.Engine.Health()
+	if evicted := l.deliveries.evictions() + l.reports.evictions(); evicted > 0 {
+		evictions := map[string]uint64{"outbox": evicted}
+		maps.Copy(evictions, health.Evictions)
+		health.Evictions = evictions
+	}
+	return health
+}
+
+// signal wakes whoever waits on a channel with room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// pause waits, and says whether the context still lives.
+func pause(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
