@@ -1,0 +1,91 @@
+// Package page writes incidents as HTML that needs no script and fetches nothing.
+package page
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"html/template"
+	"io"
+	"strings"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/sinks/internal/deliver"
+	"aftershock.dev/aftershock/sinks/internal/report"
+	"aftershock.dev/aftershock/sinks/internal/wording"
+)
+
+// Policy is the content security policy that the pages keep to.
+const Policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
+
+//go:embed *.html style.css
+var files embed.FS
+
+// Detail is the page of one incident.
+type Detail struct {
+	Incident *incident.Incident
+	// TraceURL opens the incident in a tracing back end, if there is one.
+	TraceURL string
+	// Navigable says that the reader may also see the list and the other incidents.
+	Navigable bool
+}
+
+// Overview is the list of incidents, beside the health of the sources and destinations.
+type Overview struct {
+	Open, Ended []incident.Incident
+	// Omitted counts the incidents that the lists leave out.
+	Omitted      int
+	Health       []incident.Health
+	Silences     []incident.Silence
+	Destinations []deliver.Status
+}
+
+// Pages holds the parsed templates. It is safe for concurrent use.
+type Pages struct{ templates *template.Template }
+
+// New parses the embedded templates.
+func New() *Pages {
+	return &Pages{template.Must(template.New("").Funcs(template.FuncMap{
+		"aftermath":  wording.Aftermath,
+		"between":    wording.Between,
+		"blame":      func(cause *incident.Cause) string { return wording.Blame(cause, wording.Plain) },
+		"causeLabel": wording.CauseLabel,
+		"chart":      newChart,
+		"clean":      wording.Clean,
+		"clock":      wording.Clock,
+		"clusters":   wording.Clusters,
+		"detail":     func(inc *incident.Incident) Detail { return Detail{Incident: inc} },
+		"impact":     wording.Impact,
+		"join":       strings.Join,
+		"next":       func(i int) int { return i + 1 },
+		"noCause":    func() string { return wording.NoCause },
+		"origin":     wording.Origin,
+		"outcome":    func(inc incident.Incident) string { return wording.Outcome(&inc) },
+		"policy":     func() string { return Policy },
+		"purpose":    wording.Purpose,
+		"source":     wording.Source,
+		"stamp":      wording.Stamp,
+		"suspicion":  func() string { return wording.Suspicion },
+		"webURL":     wording.WebURL,
+		"who":        func(change incident.Change) string { return wording.Who(change, wording.Plain) },
+	}).ParseFS(files, "*"))}
+}
+
+// Report writes a whole report as one page.
+func (p *Pages) Report(w io.Writer, r report.Report) error { return p.write(w, "report", r) }
+
+// Detail writes the page of one incident.
+func (p *Pages) Detail(w io.Writer, d Detail) error { return p.write(w, "detail", d) }
+
+// Overview writes the list page.
+func (p *Pages) Overview(w io.Writer, o Overview) error { return p.write(w, "overview", o) }
+
+// write sends nothing unless the whole page could be made.
+func (p *Pages) write(w io.Writer, name string, data any) error {
+	var page bytes.Buffer
+	if err := p.templates.ExecuteTemplate(&page, name, data); err != nil {
+		return fmt.Errorf("render page: %w", err)
+	}
+	_, err := page.WriteTo(w)
+	return err
+}
