@@ -1,0 +1,158 @@
+// Package decode turns bytes into observations: objects, Events, DNS log lines and audit records, in any form
+// that a cluster or its log pipeline writes. Everything it returns is trimmed, bounded and redacted.
+package decode
+
+import (
+	"crypto/rand"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"aftershock.dev/aftershock/ingest/internal/dnslog"
+	"aftershock.dev/aftershock/ingest/internal/jsonx"
+	"aftershock.dev/aftershock/ingest/internal/trim"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// ErrSecret is returned for a Secret, which is known only from audit metadata.
+var ErrSecret = trim.ErrSecret
+
+// Redactor decodes whatever may hold secrets, and puts keyed digests in their place. It is safe for concurrent use.
+type Redactor struct {
+	trimmer *trim.Trimmer
+}
+
+// DefaultPlainConfigMaps returns the ConfigMaps that keep their text by default: those of cluster DNS.
+func DefaultPlainConfigMaps() []string {
+	return []string{"kube-system/kube-dns", "kube-system/coredns", "kube-system/coredns-custom", "kube-system/node-local-dns"}
+}
+
+// NewRedactor returns a Redactor whose digests are made with key, or with a random key if that is empty.
+// The ConfigMaps in plainConfigMaps keep their text. Each is written NAMESPACE/NAME, with * for any, and nil
+// stands for DefaultPlainConfigMaps.
+func NewRedactor(key []byte, plainConfigMaps []string) (*Redactor, error) {
+	if len(key) == 0 {
+		key = []byte(rand.Text())
+	}
+	if plainConfigMaps == nil {
+		plainConfigMaps = DefaultPlainConfigMaps()
+	}
+	var plain []observation.Ref
+	for _, entry := range plainConfigMaps {
+		namespace, name, _ := strings.Cut(entry, "/")
+		if !nameOrAny(namespace) || !nameOrAny(name) {
+			return nil, fmt.Errorf("allowed ConfigMap %q: want NAMESPACE/NAME, where either may be *", entry)
+		}
+		plain = append(plain, observation.Ref{Namespace: namespace, Name: name})
+	}
+	return &Redactor{trimmer: trim.New(key, plain)}, nil
+}
+
+func nameOrAny(s string) bool {
+	return s == "*" || (s != "" && !strings.ContainsAny(s, "*/ "))
+}
+
+// Object trims an object's JSON. The group and kind are used only if the JSON names no kind, as in a list's items.
+// The outcome is the same whether the object came from a watch, a dump or an audit record.
+func (r *Redactor) Object(data []byte, group, kind string) (*observation.Object, error) {
+	d, err := open(data)
+	if err != nil {
+		return nil, err
+	}
+	if d.Ref.Kind == "" {
+		d.Ref.Group, d.Ref.Kind = trim.Group(group), kind
+	}
+	return r.trimmer.Object(&d)
+}
+
+// ObjectID returns the ID for an observation of o. It differs for each version, and for the object's deletion.
+func ObjectID(o *observation.Object) string {
+	id := "object/" + o.Ref.Group + "/" + o.Ref.Kind + "/" + o.Ref.Namespace + "/" + o.Ref.Name + "/" + o.UID + "/" +
+		strconv.FormatUint(o.Version, 10)
+	if o.Deleted {
+		id += "/deleted"
+	}
+	return id
+}
+
+// Event reads an Event of the core or the events.k8s.io API, at its latest repeat.
+func Event(data []byte) (observation.Observation, error) {
+	d, err := open(data)
+	if err != nil {
+		return observation.Observation{}, err
+	}
+	return d.Event()
+}
+
+func open(data []byte) (trim.Document, error) {
+	top, _, err := new(jsonx.Checker).Next(jsonx.View(data))
+	return trim.Open(top), err
+}
+
+// DNSLog reads the log of one container of CoreDNS, node-local-dns, kube-dns or the DNS probe.
+type DNSLog struct {
+	Pod  observation.Ref
+	Node string
+
+	twins Twins
+}
+
+// Line reads one line, given without its timestamp. It reports false for a line that tells of no trouble.
+func (l *DNSLog) Line(at time.Time, text string) (observation.Observation, bool) {
+	d, ok := dnslog.Parse(text, true)
+	if !ok || l.twins.Repeats(&d) {
+		return observation.Observation{}, false
+	}
+	d.Pod, d.Node = l.Pod, l.Node
+	return dnslog.Observe(d, at), true
+}
+
+// Twins finds the failures that one server logs twice, in its query log and through its errors plugin.
+type Twins struct {
+	logsErrors bool
+}
+
+// Repeats reports whether the next line is such a twin. The errors plugin names the upstream, so its lines are
+// the ones kept. Only failures before its first line count twice.
+func (t *Twins) Repeats(d *observation.DNS) bool {
+	if d.Error == dnslog.NoResponse {
+		return t.logsErrors
+	}
+	t.logsErrors = t.logsErrors || (d.Count > 0 && strings.Contains(d.Message, "plugin/errors"))
+	return false
+}
+
+// Audit reads audit records in any form until in ends, and hands their observations to emit. Calls that are
+// only counted come last, or whenever many have gathered, folded by a Counter. Records that cannot be read, and
+// any that are not audit records, are skipped and tallied: the error is that of in or of emit.
+func (r *Redactor) Audit(in io.Reader, emit func(observation.Observation) error) (Tally, error) {
+	var (
+		tally   Tally
+		counter Counter
+		stopped error
+	)
+	send := func(all ...observation.Observation) {
+		for i := 0; i < len(all) && stopped == nil; i++ {
+			stopped = emit(all[i])
+		}
+	}
+	err := Split("", in, func(p *Piece) error {
+		p.auditOnly = true
+		tally.Add(r.Decode(p, func(o *observation.Observation) {
+			if !counter.Add(o) {
+				send(*o)
+			} else if counter.Full() {
+				send(counter.Flush()...)
+			}
+		}))
+		return stopped
+	})
+	tally.Settle()
+	if err != nil {
+		return tally, err
+	}
+	send(counter.Flush()...)
+	return tally, stopped
+}

@@ -1,0 +1,222 @@
+package decode
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"sigs.k8s.io/yaml"
+
+	"aftershock.dev/aftershock/ingest/internal/dnslog"
+	"aftershock.dev/aftershock/ingest/internal/frame"
+	"aftershock.dev/aftershock/ingest/internal/jsonx"
+	"aftershock.dev/aftershock/ingest/internal/trim"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// Piece is consecutive records of one input. Pieces can be decoded in any order, and at the same time.
+type Piece struct {
+	batch     *frame.Batch
+	origin    origin
+	auditOnly bool
+}
+
+// origin is what is known about a record from the path and the wrappers around it.
+type origin struct {
+	// wrapped says that a log pipeline wrapped the record, and dns that it came from a DNS server.
+	wrapped, dns         bool
+	time                 time.Time
+	namespace, pod, node string
+	// kind and apiVersion are those of the list around it.
+	kind, apiVersion string
+	// deleted says that a watch saw the object go.
+	deleted bool
+	// depth counts the wrappers.
+	depth int
+}
+
+// The kubelet keeps logs as pods/NAMESPACE_POD_UID/CONTAINER/N.log and containers/POD_NAMESPACE_CONTAINER-ID.log.
+var (
+	podFolder     = regexp.MustCompile(`(?:^|/)([a-z0-9-]+)_([a-z0-9.-]+)_[0-9a-f-]{32,36}/[^/]+/[^/]+$`)
+	containerFile = regexp.MustCompile(`(?:^|/)([a-z0-9.-]+)_([a-z0-9-]+)_[a-z0-9-]+-[0-9a-f]{64}\.log`)
+)
+
+func originOf(path string) origin {
+	var from origin
+	if m := podFolder.FindStringSubmatch(path); m != nil {
+		from.namespace, from.pod = m[1], m[2]
+	} else if m := containerFile.FindStringSubmatch(path); m != nil {
+		from.pod, from.namespace = m[1], m[2]
+	}
+	parts := strings.Split("/"+path, "/")
+	folder, file := parts[len(parts)-2], strings.ToLower(parts[len(parts)-1])
+	other := strings.Contains(file, "audit") || strings.Contains(file, "event") || strings.Contains(file, "object")
+	from.dns = dnslog.Named(from.pod) || (!other && (dnslog.Named(file) || dnslog.Named(folder)))
+	return from
+}
+
+// Split cuts one input, already decompressed, into pieces. Its form is told by content alone. The path, with
+// forward slashes, serves only to name the pod of a container log and to know a DNS log that holds no error:
+// an empty input gives one empty piece. The error is that of in or of each.
+func Split(path string, in io.Reader, each func(*Piece) error) error {
+	from, empty := originOf(path), true
+	err := frame.Split(in, func(b *frame.Batch) error {
+		empty = false
+		return each(&Piece{batch: b, origin: from})
+	})
+	if err == nil && empty {
+		return each(&Piece{batch: &frame.Batch{}, origin: from})
+	}
+	return err
+}
+
+// Decode hands a piece's observations to emit, which may keep them, and uses the piece up. Calls that are only
+// counted come one by one, for a Counter. Objects are marked Baseline and have no time.
+func (r *Redactor) Decode(p *Piece, emit func(*observation.Observation)) Tally {
+	d := decoder{trimmer: r.trimmer, emit: emit, auditOnly: p.auditOnly}
+	d.tally.dnsName = p.origin.dns
+	if len(p.batch.Records) == 0 && p.origin.dns {
+		d.tally.count(observation.SourceDNS, 0)
+	}
+	for _, record := range p.batch.Records {
+		d.record(p, record)
+	}
+	if d.partial != nil {
+		d.broken(jsonx.ErrCut, "")
+	}
+	p.batch.Release()
+	return d.tally
+}
+
+// maxWrappers bounds the layers of lists, envelopes and quoting around one record.
+const maxWrappers = 12
+
+// decoder is the state of decoding one piece.
+type decoder struct {
+	trimmer   *trim.Trimmer
+	emit      func(*observation.Observation)
+	auditOnly bool
+	tally     Tally
+	line      int
+	// checkers holds one for each depth, as a record's members are in use while those within it are read.
+	checkers [maxWrappers + 1]*jsonx.Checker
+	// partial is the start of a line that a container runtime cut into parts.
+	partial []byte
+}
+
+func (d *decoder) record(p *Piece, r frame.Record) {
+	d.line = r.Line
+	from, text := p.origin, jsonx.View(p.batch.Bytes(r))
+	if r.List != nil {
+		from.kind, from.apiVersion = r.List.Kind, r.List.APIVersion
+		from.stream(r.List.Stream)
+	}
+	switch r.Format {
+	case frame.Line:
+		d.text(text, from)
+	case frame.JSON:
+		d.values(text, from)
+	case frame.YAML:
+		d.yaml(text, from)
+	case frame.Row:
+		d.row(p.batch, r, from)
+	case frame.EndOfList:
+		d.list(from)
+	case frame.Refused:
+		if errors.Is(r.Err, frame.ErrBinary) {
+			d.skip(r.Err.Error())
+			return
+		}
+		detail := ""
+		if r.Through > r.Line {
+			detail = fmt.Sprintf("through line %d", r.Through)
+		}
+		d.broken(r.Err, detail)
+	}
+}
+
+// values reads the JSON values that follow one another in text.
+func (d *decoder) values(text string, from origin) {
+	for text != "" {
+		rest, ok := d.value(text, from)
+		if !ok {
+			return
+		}
+		if text = strings.TrimLeft(rest, " \t\r\n,"); text != "" && !frame.OpensJSON(text) {
+			d.broken(jsonx.ErrSyntax, "after the end of a record")
+			return
+		}
+	}
+}
+
+// value reads the JSON value at the start of text, and returns what follows it.
+func (d *decoder) value(text string, from origin) (rest string, ok bool) {
+	if from.depth > maxWrappers {
+		d.skip(skipOtherJSON)
+		return "", false
+	}
+	if d.checkers[from.depth] == nil {
+		d.checkers[from.depth] = new(jsonx.Checker)
+	}
+	top, n, err := d.checkers[from.depth].Next(text)
+	if err != nil {
+		d.broken(err, "")
+		return "", false
+	}
+	from.depth++
+	if text[0] == '{' {
+		d.object(top, from)
+	} else {
+		d.within(gjson.Parse(text[:n]), from)
+	}
+	return text[n:], true
+}
+
+var (
+	errYAML  = errors.New("not valid YAML")
+	yamlLine = regexp.MustCompile(`line (\d{1,9}):`)
+)
+
+func (d *decoder) yaml(text string, from origin) {
+	converted, err := yaml.YAMLToJSON([]byte(text))
+	switch {
+	case err == nil:
+		d.values(jsonx.View(converted), from)
+	case strings.Contains(err.Error(), "exceeded max depth"):
+		d.broken(jsonx.ErrTooDeep, "")
+	case strings.Contains(err.Error(), "excessive aliasing"):
+		d.broken(frame.ErrTooLarge, "once its aliases are expanded")
+	default:
+		detail := ""
+		if m := yamlLine.FindStringSubmatch(err.Error()); m != nil {
+			detail = fmt.Sprintf("near line %d", d.line+int(gjson.Parse(m[1]).Int())-1)
+		}
+		d.broken(errYAML, detail)
+	}
+}
+
+func (d *decoder) broken(err error, detail string) {
+	d.tally.skip(Skip{Reason: err.Error(), Unreadable: true, Count: 1, Places: []Place{{Line: d.line, Detail: detail}}})
+}
+
+func (d *decoder) skip(reason string) {
+	d.tally.skip(Skip{Reason: reason, Count: 1, Places: []Place{{Line: d.line}}})
+}
+
+func (d *decoder) untimed(reason string) {
+	d.tally.Records++
+	d.tally.Untimed++
+	d.skip(reason)
+}
+
+// unwanted skips a record that is no audit record, where only those are wanted.
+func (d *decoder) unwanted() bool {
+	if d.auditOnly {
+		d.skip(skipNotAudit)
+	}
+	return d.auditOnly
+}

@@ -1,0 +1,147 @@
+package decode
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"aftershock.dev/aftershock/ingest/internal/auditlog"
+	"aftershock.dev/aftershock/ingest/internal/frame"
+	"aftershock.dev/aftershock/ingest/internal/jsonx"
+	"aftershock.dev/aftershock/ingest/internal/trim"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// within reads a value that was checked as part of the JSON around it.
+func (d *decoder) within(v gjson.Result, from origin) {
+	from.depth++
+	switch {
+	case from.depth > maxWrappers:
+		d.skip(skipOtherJSON)
+	case v.IsObject():
+		d.object(jsonx.Split(v), from)
+	case v.Type == gjson.String:
+		from.wrapped = true
+		d.text(v.Str, from)
+	case !v.IsArray():
+		d.skip(skipOtherJSON)
+	case v.Get("0.field").Exists():
+		d.object(insightsRow(v), from)
+	default:
+		d.list(from)
+		for item := range jsonx.Items(v) {
+			d.within(item, from)
+		}
+	}
+}
+
+// object reads a record, or whatever is wrapped around one.
+func (d *decoder) object(top jsonx.Object, from origin) {
+	if auditlog.IsNative(top) {
+		d.audit(auditlog.Native(top), from)
+		return
+	}
+	kind := top.Get("kind").Str
+	switch {
+	case auditlog.IsTableRow(top):
+		d.audit(auditlog.TableRow(top), from)
+	case trim.IsEvent(top):
+		d.event(top)
+	case kind == "AdmissionReview":
+		d.skip(skipAdmission)
+	case top.Get("metadata").Get("name").Str != "" && (kind != "" || from.kind != "" || top.Has("spec")):
+		d.dumped(top, from)
+	case d.items(top, from) || d.unwrap(top, from):
+	case top.Has("reason") && top.Has("lastTimestamp"):
+		d.skip(skipInsights)
+	default:
+		d.skip(skipOtherJSON)
+	}
+}
+
+// items reads a list, and reports false for anything else.
+func (d *decoder) items(top jsonx.Object, from origin) bool {
+	from.kind, from.apiVersion = top.Get("kind").Str, top.Get("apiVersion").Str
+	for _, m := range top {
+		if frame.ListKey(m.Name) && m.Raw[0] == '[' {
+			from.stream(top.Get("logStream").Str)
+			d.within(gjson.Parse(m.Raw), from)
+			return true
+		}
+	}
+	// Go writes an empty list's items as null.
+	if strings.HasSuffix(from.kind, "List") {
+		d.list(from)
+		return true
+	}
+	return false
+}
+
+// list notes the source that a list of some kind stands for, even if it is empty.
+func (d *decoder) list(from origin) {
+	switch {
+	case from.kind == "EventList" && strings.HasPrefix(from.apiVersion, "audit."):
+		d.tally.count(observation.SourceAudit, 0)
+	case from.kind == "EventList" && from.apiVersion != "":
+		d.tally.count(observation.SourceEvents, 0)
+	case strings.HasSuffix(from.kind, "List"):
+		d.tally.Known = true
+	}
+}
+
+func (d *decoder) audit(r auditlog.Record, from origin) {
+	if r.Time = cmp.Or(r.Time, from.time); r.Time.IsZero() {
+		d.untimed(skipUntimed)
+		return
+	}
+	d.tally.record(observation.SourceAudit, r.Time)
+	if !r.Unfinished {
+		d.emit(new(r.Observe(d.trimmer)))
+	}
+}
+
+func (d *decoder) event(top jsonx.Object) {
+	if d.unwanted() {
+		return
+	}
+	document := trim.Open(top)
+	latest, err := document.Event()
+	switch {
+	case errors.Is(err, trim.ErrNoTime):
+		d.untimed(skipUntimedNote)
+	case err != nil:
+		d.skip(skipInsights)
+	default:
+		d.tally.record(observation.SourceEvents, latest.Time)
+		if first, ok := document.FirstRepeat(latest); ok {
+			d.emit(&first)
+		}
+		d.emit(&latest)
+	}
+}
+
+func (d *decoder) dumped(top jsonx.Object, from origin) {
+	if d.unwanted() {
+		return
+	}
+	document := trim.Open(top)
+	if document.Ref.Kind == "" {
+		group, _, grouped := strings.Cut(from.apiVersion, "/")
+		if document.Ref.Kind = jsonx.Clip(strings.TrimSuffix(from.kind, "List"), jsonx.MaxName); grouped {
+			document.Ref.Group = trim.Group(group)
+		}
+	}
+	object, err := d.trimmer.Object(&document)
+	switch {
+	case errors.Is(err, trim.ErrSecret):
+		d.skip(skipSecret)
+	case err != nil:
+		d.skip(skipKindless)
+	default:
+		object.Baseline, object.Deleted = true, from.deleted
+		d.tally.count(observation.SourceObjects, 1)
+		d.emit(&observation.Observation{ID: ObjectID(object), Source: observation.SourceObjects, Object: object})
+	}
+}

@@ -1,0 +1,97 @@
+package trim
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"aftershock.dev/aftershock/ingest/internal/jsonx"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// Why an Event gives no observation.
+var (
+	ErrNotEvent = errors.New("not an Event: it names no object")
+	ErrNoTime   = errors.New("the Event has no time")
+)
+
+// IsEvent reports whether the members are those of an Event of either API.
+func IsEvent(top jsonx.Object) bool {
+	return top.Has("involvedObject") || top.Has("regarding")
+}
+
+// Event trims an Event of either API at its latest repeat.
+func (d *Document) Event() (observation.Observation, error) {
+	top := d.top
+	about := top.Get("involvedObject", "regarding")
+	if !about.IsObject() {
+		return observation.Observation{}, ErrNotEvent
+	}
+	series, source := top.Get("series"), top.Get("source", "deprecatedSource")
+	last := jsonx.Time(top.Get("lastTimestamp", "deprecatedLastTimestamp"))
+	at := cmp.Or(jsonx.Time(series.Get("lastObservedTime")), last, jsonx.Time(top.Get("eventTime")),
+		d.firstTime(), jsonx.Time(d.meta.Get("creationTimestamp")))
+	if at.IsZero() {
+		return observation.Observation{}, ErrNoTime
+	}
+	e := &observation.Event{
+		UID:      cmp.Or(jsonx.Text(d.meta.Get("uid")), d.eventName()),
+		Ref:      reference(about, ""),
+		Related:  reference(top.Get("related"), ""),
+		Warning:  top.Get("type").Str == "Warning",
+		Reason:   jsonx.Text(top.Get("reason")),
+		Message:  Message(strings.TrimPrefix(top.Get("message", "note").Str, "(combined from similar events): ")),
+		Count:    int(max(0, cmp.Or(series.Get("count").Int(), top.Get("count", "deprecatedCount").Int()))),
+		Node:     jsonx.Text(source.Get("host")),
+		Reporter: cmp.Or(jsonx.Text(source.Get("component")), jsonx.Text(top.Get("reportingComponent", "reportingController"))),
+	}
+	// A last time without a first one is the mark of an export that removes counts.
+	if e.Count == 0 && (last.IsZero() || !d.firstTime().IsZero()) {
+		e.Count = 1
+	}
+	if e.Node == "" && e.Reporter == "kubelet" {
+		e.Node = jsonx.Text(top.Get("reportingInstance"))
+	}
+	return d.event(e, at), nil
+}
+
+// FirstRepeat returns the first of the repeats that latest stands for, if the Event tells its time.
+func (d *Document) FirstRepeat(latest observation.Observation) (observation.Observation, bool) {
+	at := d.firstTime()
+	if latest.Event.Count < 2 || at.IsZero() || !at.Before(latest.Time) {
+		return observation.Observation{}, false
+	}
+	first := *latest.Event
+	first.Count = 1
+	return d.event(&first, at), true
+}
+
+func (d *Document) firstTime() time.Time {
+	return cmp.Or(jsonx.Time(d.top.Get("firstTimestamp", "deprecatedFirstTimestamp")), jsonx.Time(d.top.Get("eventTime")))
+}
+
+// eventName identifies an Event in every form: the request that creates one has its name, but no UID yet.
+func (d *Document) eventName() string {
+	if d.Ref.Name != "" {
+		return d.Ref.Namespace + "/" + d.Ref.Name
+	}
+	if uid := jsonx.Text(d.meta.Get("uid")); uid != "" {
+		return uid
+	}
+	return reference(d.top.Get("involvedObject", "regarding"), "").String() + "/" + jsonx.Text(d.top.Get("reason"))
+}
+
+func (d *Document) event(e *observation.Event, at time.Time) observation.Observation {
+	repeat := strconv.Itoa(e.Count)
+	if e.Count == 0 {
+		repeat = "v" + strconv.FormatUint(d.Version(), 10)
+	}
+	return observation.Observation{
+		ID:     "event/" + d.eventName() + "/" + repeat + "/" + strconv.FormatInt(at.Unix(), 10),
+		Source: observation.SourceEvents,
+		Time:   at,
+		Event:  e,
+	}
+}

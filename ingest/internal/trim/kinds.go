@@ -1,0 +1,84 @@
+package trim
+
+import (
+	"strings"
+
+	"aftershock.dev/aftershock/ingest/internal/jsonx"
+)
+
+// Group returns an API group as a Ref holds it: empty if it is built into Kubernetes.
+func Group(group string) string {
+	switch group {
+	case "", "core", "apps", "batch", "policy", "autoscaling", "extensions",
+		"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "authentication.k8s.io",
+		"authorization.k8s.io", "certificates.k8s.io", "coordination.k8s.io", "discovery.k8s.io", "events.k8s.io",
+		"flowcontrol.apiserver.k8s.io", "internal.apiserver.k8s.io", "networking.k8s.io", "node.k8s.io",
+		"rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io", "storagemigration.k8s.io":
+		return ""
+	}
+	return jsonx.Clip(group, jsonx.MaxName)
+}
+
+func groupOf(apiVersion string) string {
+	if group, _, ok := strings.Cut(apiVersion, "/"); ok {
+		return Group(group)
+	}
+	return ""
+}
+
+// builtIn maps the resources of Kubernetes itself to their kinds. It is never written to.
+var builtIn = func() map[string]string {
+	kinds := map[string]string{"endpoints": "Endpoints"}
+	for _, kind := range strings.Fields(`APIService Binding CertificateSigningRequest ClusterRole ClusterRoleBinding
+		ClusterTrustBundle ComponentStatus ConfigMap ControllerRevision CronJob CSIDriver CSINode CSIStorageCapacity
+		CustomResourceDefinition DaemonSet Deployment DeviceClass EndpointSlice Event FlowSchema HorizontalPodAutoscaler
+		Ingress IngressClass IPAddress Job Lease LeaseCandidate LimitRange MutatingAdmissionPolicy
+		MutatingAdmissionPolicyBinding MutatingWebhookConfiguration Namespace NetworkPolicy Node PersistentVolume
+		PersistentVolumeClaim Pod PodDisruptionBudget PodSecurityPolicy PodTemplate PriorityClass
+		PriorityLevelConfiguration ReplicaSet ReplicationController ResourceClaim ResourceClaimTemplate ResourceQuota
+		ResourceSlice Role RoleBinding RuntimeClass Secret Service ServiceAccount ServiceCIDR StatefulSet StorageClass
+		SubjectAccessReview TokenReview ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding
+		ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass`) {
+		resource := strings.ToLower(kind)
+		switch {
+		case strings.HasSuffix(resource, "s"):
+			resource += "es"
+		case strings.HasSuffix(resource, "y"):
+			resource = strings.TrimSuffix(resource, "y") + "ies"
+		default:
+			resource += "s"
+		}
+		kinds[resource] = kind
+	}
+	return kinds
+}()
+
+// Kind returns the kind of a resource in a group as Group gives it. For a custom resource it is a guess from
+// the plural, and sure is false.
+func Kind(group, resource string) (kind string, sure bool) {
+	if kind, ok := builtIn[resource]; ok && group == "" {
+		return kind, true
+	}
+	if resource == "" {
+		return "", false
+	}
+	switch kind = resource; {
+	case strings.HasSuffix(kind, "ies"):
+		kind = strings.TrimSuffix(kind, "ies") + "y"
+	case strings.HasSuffix(kind, "sses"):
+		kind = strings.TrimSuffix(kind, "es")
+	case len(kind) > 1:
+		kind = strings.TrimSuffix(kind, "s")
+	}
+	return jsonx.Clip(strings.ToUpper(kind[:1])+kind[1:], jsonx.MaxName), false
+}
+
+// ClusterScoped reports whether a built-in kind that is often given a namespace, by Events, owner references
+// or audit records, has none.
+func ClusterScoped(group, kind string) bool {
+	switch kind {
+	case "Node", "Namespace", "PersistentVolume", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition":
+		return group == ""
+	}
+	return false
+}

@@ -1,0 +1,90 @@
+package trim
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"aftershock.dev/aftershock/ingest/internal/jsonx"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// Patch returns what a merge, strategic, apply or JSON patch of ref asks to set.
+func (t *Trimmer) Patch(ref observation.Ref, patch gjson.Result) []observation.Field {
+	if IsSecret(ref) {
+		return nil
+	}
+	return t.flatten(flattener{patch: true, plain: t.keepsText(ref)}, func(f *flattener) { f.request(patch) })
+}
+
+func (f *flattener) request(body gjson.Result) {
+	for key, member := range jsonx.Members(body) {
+		f.root(key, member)
+	}
+	for operation := range jsonx.Items(body) {
+		f.operation(operation)
+		f.path = f.path[:0]
+	}
+}
+
+// operation flattens one step of a JSON Patch. Items keep their index unless the new value names them.
+func (f *flattener) operation(operation gjson.Result) {
+	value := operation.Get("value")
+	switch operation.Get("op").Str {
+	case "add", "replace":
+	case "remove":
+		value = gjson.Result{}
+	case "copy", "move":
+		value = gjson.Result{Type: gjson.String, Str: "(from " + operation.Get("from").Str + ")"}
+	default:
+		return
+	}
+	steps := strings.SplitN(operation.Get("path").Str, "/", maxLeafDepth)[1:]
+	switch {
+	case len(steps) == 0:
+		if value.IsObject() {
+			f.request(value)
+		}
+	case len(steps) == 1 && steps[0] == "metadata":
+		f.root("metadata", value)
+	case steps[0] == "status":
+	case steps[0] == "metadata" && steps[1] != "labels" && steps[1] != "annotations":
+	case len(steps) == maxLeafDepth-1:
+		// The rest of the path was not looked at, so it may lead into a secret.
+		f.follow(position{zone: hidden}, steps, value)
+	default:
+		f.follow(position{}, steps, value)
+	}
+}
+
+// follow walks a JSON Pointer, so that the value at its end is treated as it would be in a whole object.
+func (f *flattener) follow(at position, steps []string, value gjson.Result) {
+	for i, step := range steps {
+		step = strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")
+		last := i == len(steps)-1
+		if isIndex(step) && (at.zone == environment || !at.bracketed(step)) {
+			if name, ok := itemName(at.key, value); ok && last {
+				f.item(at, name, value)
+				return
+			}
+			f.push(step, true)
+			at = position{zone: at.zone.item(), level: at.level + 1}
+			continue
+		}
+		var member gjson.Result
+		if last {
+			member = value
+		}
+		next, ok := f.enter(at, step, member)
+		if !ok {
+			return
+		}
+		f.push(step, at.bracketed(step))
+		at = next
+	}
+	f.value(at, value)
+}
+
+func isIndex(step string) bool {
+	return step == "-" || (step != "" && strings.Trim(step, "0123456789") == "")
+}

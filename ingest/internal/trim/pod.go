@@ -1,0 +1,140 @@
+package trim
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"aftershock.dev/aftershock/ingest/internal/jsonx"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+func (t *Trimmer) template(v gjson.Result, namespace string) *observation.Pod {
+	if !v.IsObject() {
+		return nil
+	}
+	p := pod(v.Get("spec"), namespace)
+	p.Labels = labels(v.Get("metadata.labels"))
+	var text strings.Builder
+	for _, field := range t.flatten(flattener{}, func(f *flattener) { f.request(v) }) {
+		if field.Path != "metadata.labels[pod-template-hash]" {
+			text.WriteString(field.Path + "\x00" + field.Value + "\x00")
+		}
+	}
+	p.Digest = t.digest(text.String())
+	return p
+}
+
+// podReader gathers what one pod spec runs and uses.
+type podReader struct {
+	observation.Pod
+	namespace string
+}
+
+func pod(spec gjson.Result, namespace string) *observation.Pod {
+	p := podReader{namespace: namespace}
+	var containers, initContainers, account, oldAccount gjson.Result
+	for key, v := range jsonx.Members(spec) {
+		switch key {
+		case "nodeName":
+			p.Node = jsonx.Text(v)
+		case "serviceAccountName":
+			account = v
+		case "serviceAccount":
+			oldAccount = v
+		case "priorityClassName":
+			p.PriorityClass = jsonx.Text(v)
+		case "containers":
+			containers = v
+		case "initContainers":
+			initContainers = v
+		case "volumes":
+			p.volumes(v)
+		case "imagePullSecrets":
+			for secret := range jsonx.Items(v) {
+				p.use("Secret", secret.Get("name"))
+			}
+		case "nodeSelector":
+			for label := range jsonx.Members(v) {
+				p.NodeLabels = distinct(p.NodeLabels, jsonx.Clip(label, jsonx.MaxName))
+			}
+		case "affinity":
+			p.affinity(v)
+		case "topologySpreadConstraints":
+			p.nodeLabels(v, "topologyKey")
+		}
+	}
+	p.ServiceAccount = cmp.Or(jsonx.Text(account), jsonx.Text(oldAccount), "default")
+	p.containers(containers)
+	p.containers(initContainers)
+	slices.Sort(p.NodeLabels)
+	slices.SortFunc(p.Uses, func(a, b observation.Ref) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	return &p.Pod
+}
+
+func (p *podReader) use(kind string, name gjson.Result) {
+	if name.Str != "" && (kind != "ConfigMap" || name.Str != "kube-root-ca.crt") {
+		p.Uses = distinct(p.Uses, observation.Ref{Kind: kind, Namespace: p.namespace, Name: jsonx.Text(name)})
+	}
+}
+
+func (p *podReader) containers(list gjson.Result) {
+	for container := range jsonx.Items(list) {
+		for key, v := range jsonx.Members(container) {
+			switch key {
+			case "image":
+				p.Images = distinct(p.Images, jsonx.Text(v))
+			case "env":
+				for variable := range jsonx.Items(v) {
+					from := variable.Get("valueFrom")
+					p.use("ConfigMap", from.Get("configMapKeyRef.name"))
+					p.use("Secret", from.Get("secretKeyRef.name"))
+				}
+			case "envFrom":
+				for from := range jsonx.Items(v) {
+					p.use("ConfigMap", from.Get("configMapRef.name"))
+					p.use("Secret", from.Get("secretRef.name"))
+				}
+			}
+		}
+	}
+}
+
+func (p *podReader) volumes(list gjson.Result) {
+	for volume := range jsonx.Items(list) {
+		for key, v := range jsonx.Members(volume) {
+			switch key {
+			case "configMap":
+				p.use("ConfigMap", v.Get("name"))
+			case "secret":
+				p.use("Secret", v.Get("secretName"))
+			case "persistentVolumeClaim":
+				p.use("PersistentVolumeClaim", v.Get("claimName"))
+			case "projected":
+				for source := range jsonx.Items(v.Get("sources")) {
+					p.use("ConfigMap", source.Get("configMap.name"))
+					p.use("Secret", source.Get("secret.name"))
+				}
+			}
+		}
+	}
+}
+
+func (p *podReader) affinity(v gjson.Result) {
+	const required = "requiredDuringSchedulingIgnoredDuringExecution"
+	for term := range jsonx.Items(v.Get("nodeAffinity." + required + ".nodeSelectorTerms")) {
+		p.nodeLabels(term.Get("matchExpressions"), "key")
+	}
+	p.nodeLabels(v.Get("podAffinity."+required), "topologyKey")
+	p.nodeLabels(v.Get("podAntiAffinity."+required), "topologyKey")
+}
+
+func (p *podReader) nodeLabels(list gjson.Result, key string) {
+	for item := range jsonx.Items(list) {
+		p.NodeLabels = distinct(p.NodeLabels, jsonx.Text(item.Get(key)))
+	}
+}
