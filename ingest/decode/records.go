@@ -53,9 +53,9 @@ func (d *decoder) object(top jsonx.Object, from origin) {
 		d.skip(skipAdmission)
 	case top.Get("metadata").Get("name").Str != "" && (kind != "" || from.kind != "" || top.Has("spec")):
 		d.dumped(top, from)
-	case d.items(top, from) || d.unwrap(top, from):
 	case top.Has("reason") && top.Has("lastTimestamp"):
 		d.skip(skipInsights)
+	case d.items(top, from) || d.unwrap(top, from):
 	default:
 		d.skip(skipOtherJSON)
 	}

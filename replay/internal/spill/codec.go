@@ -1,0 +1,222 @@
+package spill
+
+import (
+	"encoding/binary"
+	"time"
+
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// codec writes or reads an observation's fields in a fixed order. One function for each type serves both ways,
+// so the two cannot disagree. The bytes never leave the process that wrote them, and are no stored format.
+type codec struct {
+	reading bool
+	out     []byte
+	// in is what is left to read. Strings are cut from it, so that a whole observation costs one copy.
+	in string
+}
+
+func (c *codec) uint(v *uint64) {
+	if !c.reading {
+		c.out = binary.AppendUvarint(c.out, *v)
+		return
+	}
+	*v = 0
+	for shift := 0; ; shift += 7 {
+		b := c.in[0]
+		c.in = c.in[1:]
+		if *v |= uint64(b&0x7f) << shift; b < 0x80 {
+			return
+		}
+	}
+}
+
+func (c *codec) int(v *int) {
+	n := uint64(*v)
+	if c.uint(&n); c.reading {
+		*v = int(n)
+	}
+}
+
+func (c *codec) bools(all ...*bool) {
+	var bits uint64
+	for i, v := range all {
+		if *v {
+			bits |= 1 << i
+		}
+	}
+	if c.uint(&bits); c.reading {
+		for i, v := range all {
+			*v = bits&(1<<i) != 0
+		}
+	}
+}
+
+func (c *codec) strings(all ...*string) {
+	for _, v := range all {
+		n := uint64(len(*v))
+		if c.uint(&n); !c.reading {
+			c.out = append(c.out, *v...)
+		} else if n > 0 {
+			*v, c.in = c.in[:n], c.in[n:]
+		}
+	}
+}
+
+func (c *codec) string(v *string) { c.strings(v) }
+
+func (c *codec) time(v *time.Time) {
+	var nanos uint64
+	if !v.IsZero() {
+		nanos = uint64(v.UnixNano())
+	}
+	if c.uint(&nanos); c.reading && nanos != 0 {
+		*v = time.Unix(0, int64(nanos)).UTC()
+	}
+}
+
+func optional[T any](c *codec, v **T, each func(*codec, *T)) {
+	set := *v != nil
+	if c.bools(&set); !set {
+		return
+	}
+	if c.reading {
+		*v = new(T)
+	}
+	each(c, *v)
+}
+
+func list[T any](c *codec, v *[]T, each func(*codec, *T)) {
+	n := len(*v)
+	if c.int(&n); c.reading && n > 0 {
+		*v = make([]T, n)
+	}
+	for i := range *v {
+		each(c, &(*v)[i])
+	}
+}
+
+func (c *codec) labels(v *map[string]string) {
+	n := len(*v)
+	if c.int(&n); !c.reading {
+		for key, value := range *v {
+			c.strings(&key, &value)
+		}
+	} else if n > 0 {
+		*v = make(map[string]string, n)
+		for range n {
+			var key, value string
+			c.strings(&key, &value)
+			(*v)[key] = value
+		}
+	}
+}
+
+// observation covers the kinds that stored files give. The ID comes first, so that equal ones sort together.
+func (c *codec) observation(o *observation.Observation) {
+	c.strings(&o.ID, (*string)(&o.Source))
+	c.time(&o.Time)
+	optional(c, &o.Object, (*codec).object)
+	optional(c, &o.Request, (*codec).request)
+	optional(c, &o.Event, (*codec).event)
+	optional(c, &o.DNS, (*codec).dns)
+}
+
+func (c *codec) ref(r *observation.Ref) {
+	c.strings(&r.Group, &r.Kind, &r.Namespace, &r.Name)
+}
+
+func (c *codec) field(f *observation.Field) { c.strings(&f.Path, &f.Value) }
+
+func (c *codec) request(r *observation.Request) {
+	c.strings(&r.AuditID, &r.Verb, &r.Resource, &r.Subresource, &r.User, &r.Impersonated, &r.CallerPod, &r.UserAgent, &r.Message)
+	c.ref(&r.Ref)
+	c.ref(&r.Owner)
+	c.int(&r.Code)
+	c.int(&r.Count)
+	c.uint(&r.Version)
+	c.bools(&r.DryRun, &r.Bodiless)
+	list(c, &r.FailedOpen, (*codec).string)
+	list(c, &r.Fields, (*codec).field)
+	optional(c, &r.Result, (*codec).object)
+	optional(c, &r.Status, (*codec).status)
+}
+
+func (c *codec) event(e *observation.Event) {
+	c.strings(&e.UID, &e.Reason, &e.Message, &e.Node, &e.Reporter)
+	c.ref(&e.Ref)
+	c.ref(&e.Related)
+	c.int(&e.Count)
+	c.bools(&e.Warning, &e.Baseline)
+}
+
+func (c *codec) dns(d *observation.DNS) {
+	c.strings(&d.Error, &d.Name, &d.Type, &d.Protocol, &d.Upstream, &d.Message, &d.Node)
+	c.ref(&d.Pod)
+	c.int(&d.Count)
+}
+
+func (c *codec) object(o *observation.Object) {
+	c.ref(&o.Ref)
+	c.ref(&o.Owner)
+	c.strings(&o.UID)
+	c.uint(&o.Version)
+	c.time(&o.Created)
+	c.bools(&o.Baseline, &o.Terminating, &o.Deleted, &o.StatusOnly)
+	list(c, &o.Managers, func(c *codec, m *observation.Manager) {
+		c.strings(&m.Name)
+		c.time(&m.Time)
+	})
+	list(c, &o.Intent, (*codec).field)
+	c.status(&o.Status)
+	c.spec(&o.Spec)
+	c.labels(&o.Labels)
+}
+
+func (c *codec) spec(s *observation.Spec) {
+	c.bools(&s.Ingress, &s.Egress, &s.Unschedulable)
+	optional(c, &s.Replicas, (*codec).int)
+	optional(c, &s.Selector, (*codec).string)
+	optional(c, &s.Service, func(c *codec, s *observation.Service) {
+		c.strings(&s.Type, &s.ExternalTrafficPolicy)
+		list(c, &s.ClusterIPs, (*codec).string)
+	})
+	list(c, &s.Endpoints, func(c *codec, e *observation.Endpoint) {
+		c.strings(&e.Pod, &e.Node)
+		c.bools(&e.Ready)
+	})
+	list(c, &s.Webhooks, func(c *codec, w *observation.Webhook) {
+		c.strings(&w.Name, &w.NamespaceSelector, &w.ObjectSelector)
+		c.ref(&w.Service)
+		c.bools(&w.FailClosed, &w.PodCreation, &w.Conditional)
+	})
+	list(c, &s.Targets, (*codec).ref)
+	list(c, &s.Taints, (*codec).string)
+	optional(c, &s.Pod, (*codec).pod)
+}
+
+func (c *codec) pod(p *observation.Pod) {
+	c.strings(&p.Digest, &p.Node, &p.ServiceAccount, &p.PriorityClass)
+	list(c, &p.Images, (*codec).string)
+	list(c, &p.Uses, (*codec).ref)
+	list(c, &p.NodeLabels, (*codec).string)
+	c.labels(&p.Labels)
+}
+
+func (c *codec) status(s *observation.Status) {
+	c.strings(&s.Phase, &s.Reason, &s.KubeletVersion, &s.OSImage)
+	c.int(&s.Available)
+	c.int(&s.Updated)
+	c.int(&s.DisruptionsAllowed)
+	list(c, &s.Conditions, func(c *codec, v *observation.Condition) {
+		c.strings(&v.Type, &v.Status, &v.Reason, &v.Message)
+		c.time(&v.Since)
+	})
+	list(c, &s.Containers, func(c *codec, v *observation.Container) {
+		c.strings(&v.Name, &v.Image, &v.Waiting, &v.Message, &v.Exit)
+		c.bools(&v.Ready, &v.Running)
+		c.int(&v.Restarts)
+		c.int(&v.ExitCode)
+		c.time(&v.ExitedAt)
+	})
+}

@@ -1,0 +1,270 @@
+// Package replay reads stored files into the ordered observations that a live cluster would have given, and
+// runs the correlator over them.
+package replay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"aftershock.dev/aftershock/ingest/decode"
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/replay/internal/inputs"
+	"aftershock.dev/aftershock/replay/internal/spill"
+)
+
+// Options says how to read. Its zero value is ready.
+type Options struct {
+	// Redactor hides secrets. Nil stands for one with a random key and the default ConfigMaps.
+	Redactor *decode.Redactor
+	// Stdin is what the path "-" reads.
+	Stdin io.Reader
+	// Progress is told how many stored bytes are read, and of how many, which is -1 where that is not known.
+	Progress func(done, total int64)
+
+	// runSize overrides defaultRunSize.
+	runSize int
+}
+
+// defaultRunSize is the size of the sorted runs. Two of them are in memory at most.
+const defaultRunSize = 12 << 20
+
+// Recording is what some stored files hold, sorted. What does not fit in memory is in a temporary file until Close.
+type Recording struct {
+	// facts are sorted by time, and baseline, the objects from dumps, by resource version.
+	facts, baseline *spill.Sorter
+	marks
+	summary    Summary
+	duplicates atomic.Int64
+}
+
+// marks is what the order of the stream depends on, gathered while reading.
+type marks struct {
+	// oldest and newest are the lowest and highest resource versions that writes left.
+	oldest, newest uint64
+	// dumped is the latest time in any dumped object.
+	dumped time.Time
+	// bodiless counts the writes that were logged without bodies, and writes all that carry intent.
+	bodiless, writes int
+}
+
+// NothingReadError says that the files hold nothing to replay, which must not pass for a healthy cluster.
+type NothingReadError struct {
+	Summary Summary
+}
+
+func (e *NothingReadError) Error() string {
+	const message = "nothing to replay: found no audit record, Event, Kubernetes object or DNS log line with a time"
+	if len(e.Summary.Skipped) == 0 {
+		return message
+	}
+	return message + " (" + e.Summary.Skipped[0].String() + ")"
+}
+
+// Read reads files, folders, archives and "-" in any form, on every core. Whatever cannot be read is skipped
+// and put in the Summary. A path that does not exist is an error, and input that gives nothing a *NothingReadError.
+func Read(ctx context.Context, paths []string, opts Options) (_ *Recording, err error) {
+	set, err := inputs.Find(paths)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Redactor == nil {
+		if opts.Redactor, err = decode.NewRedactor(nil, nil); err != nil {
+			return nil, err
+		}
+	}
+	size := cmp.Or(opts.runSize, defaultRunSize)
+	r := &reader{Options: opts, rec: &Recording{facts: spill.NewSorter(size), baseline: spill.NewSorter(size)}}
+	defer func() {
+		if err != nil {
+			_ = r.rec.Close()
+		}
+	}()
+	if err := r.run(ctx, set); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(r.rec.facts.Finish(), r.rec.baseline.Finish()); err != nil {
+		return nil, err
+	}
+	var usable bool
+	if r.rec.summary, usable = summarize(r.inputs, r.rec.marks); !usable {
+		return nil, &NothingReadError{Summary: r.rec.summary}
+	}
+	return r.rec, nil
+}
+
+// Summary says what was read. Its Duplicates are known once the observations have been gone through.
+func (r *Recording) Summary() Summary {
+	s := r.summary
+	s.Duplicates = int(r.duplicates.Load())
+	return s
+}
+
+// Close removes the temporary files.
+func (r *Recording) Close() error {
+	return errors.Join(r.facts.Close(), r.baseline.Close())
+}
+
+// input is one file, or one member of an archive.
+type input struct {
+	name   string
+	number uint32
+	tally  decode.Tally
+	// refusal is why it could not be read to its end.
+	refusal error
+}
+
+type job struct {
+	input *input
+	piece *decode.Piece
+}
+
+// reader cuts inputs into pieces on one goroutine, and decodes the pieces on all.
+type reader struct {
+	Options
+	rec    *Recording
+	inputs []*input
+	send   func(job) error
+	// mu guards the inputs' tallies and the recording's marks.
+	mu sync.Mutex
+}
+
+func (r *reader) run(ctx context.Context, set *inputs.Set) error {
+	workers := runtime.GOMAXPROCS(0)
+	jobs := make(chan job, 2)
+	group, ctx := errgroup.WithContext(ctx)
+	r.send = func(j job) error {
+		select {
+		case jobs <- j:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	for range workers {
+		group.Go(func() error { return r.work(jobs) })
+	}
+	group.Go(func() error {
+		defer close(jobs)
+		var done int64
+		return set.Walk(ctx, r.Stdin, func(n int) {
+			if done += int64(n); r.Progress != nil {
+				r.Progress(done, set.Size)
+			}
+		}, r)
+	})
+	return group.Wait()
+}
+
+func (r *reader) add(name string) *input {
+	in := &input{name: name, number: uint32(len(r.inputs))}
+	r.inputs = append(r.inputs, in)
+	return in
+}
+
+// Read implements inputs.Visitor.
+func (r *reader) Read(name string, data io.Reader) error {
+	in := r.add(name)
+	return decode.Split(filepath.ToSlash(name), data, func(p *decode.Piece) error { return r.send(job{in, p}) })
+}
+
+// Refuse implements inputs.Visitor.
+func (r *reader) Refuse(name string, cause error) {
+	if len(r.inputs) == 0 || r.inputs[len(r.inputs)-1].name != name {
+		r.add(name)
+	}
+	r.inputs[len(r.inputs)-1].refusal = cause
+}
+
+func (r *reader) work(jobs <-chan job) error {
+	var facts, baseline spill.Batch
+	for j := range jobs {
+		var seen marks
+		tally := r.Redactor.Decode(j.piece, func(o *observation.Observation) {
+			seen.note(o)
+			if o.Object != nil {
+				baseline.Add(spill.Key{Rank: o.Object.Version}, o)
+			} else {
+				facts.Add(spill.Key{Time: o.Time.UnixNano(), Rank: rank(o), Input: j.input.number}, o)
+			}
+		})
+		r.mu.Lock()
+		j.input.tally.Add(tally)
+		r.rec.marks.add(seen)
+		r.mu.Unlock()
+		if err := errors.Join(r.rec.facts.Take(&facts), r.rec.baseline.Take(&baseline)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// rank orders what happened at one instant, as far as it can be told: exports do cut times to seconds.
+func rank(o *observation.Observation) uint64 {
+	if o.Event != nil {
+		return math.MaxUint64/2 + uint64(o.Event.Count)
+	}
+	return cmp.Or(version(o), math.MaxUint64/2)
+}
+
+// version is the resource version that a write left, or zero.
+func version(o *observation.Observation) uint64 {
+	switch q := o.Request; {
+	case q == nil || q.DryRun:
+		return 0
+	case q.Result != nil:
+		return q.Result.Version
+	default:
+		return q.Version
+	}
+}
+
+func (m *marks) note(o *observation.Observation) {
+	v := version(o)
+	seen := marks{oldest: v, newest: v}
+	// No policy logs the bodies of Secrets, and hardly any those of ConfigMaps.
+	if q := o.Request; q != nil && q.Count == 0 && q.Code < 400 && q.Resource != "secrets" && q.Resource != "configmaps" {
+		if seen.writes = 1; q.Bodiless {
+			seen.bodiless = 1
+		}
+	}
+	if object := o.Object; object != nil {
+		seen.dumped = object.Created
+		for _, manager := range object.Managers {
+			seen.dumped = later(seen.dumped, manager.Time)
+		}
+		for _, condition := range object.Status.Conditions {
+			seen.dumped = later(seen.dumped, condition.Since)
+		}
+		for _, container := range object.Status.Containers {
+			seen.dumped = later(seen.dumped, container.ExitedAt)
+		}
+	}
+	m.add(seen)
+}
+
+func (m *marks) add(other marks) {
+	if m.oldest == 0 || (other.oldest != 0 && other.oldest < m.oldest) {
+		m.oldest = other.oldest
+	}
+	m.newest = max(m.newest, other.newest)
+	m.dumped = later(m.dumped, other.dumped)
+	m.bodiless += other.bodiless
+	m.writes += other.writes
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,283 @@
+package replay
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"strconv"
+	"time"
+
+	"aftershock.dev/aftershock/ingest/decode"
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/replay/internal/spill"
+)
+
+// Observations yields the recording in order of time, each fact once, with heartbeats for every source that was
+// given. The first heartbeats come before any record, and the last are at the last record's time.
+//
+// An object from a dump comes before the first write that left a higher resource version. If it is older than
+// every write, or there are none, it comes at the start.
+//
+// The same files and key always give the same sequence. It can be gone through any number of times, and the
+// caller may keep what it yields. An error ends it.
+func (r *Recording) Observations() iter.Seq2[*observation.Observation, error] {
+	return r.through(time.Time{})
+}
+
+const streamBatch = 256
+
+// through is Observations up to a time, or without end if that is zero. Merging runs beside the caller.
+func (r *Recording) through(until time.Time) iter.Seq2[*observation.Observation, error] {
+	return func(yield func(*observation.Observation, error) bool) {
+		batches, stop := make(chan []*observation.Observation, 8), make(chan struct{})
+		s := stream{rec: r, until: until, batches: batches, stop: stop}
+		var err error
+		go func() {
+			defer close(batches)
+			err = s.run()
+		}()
+		defer func() {
+			close(stop)
+			for range batches { //nolint:revive // Waits until the files are no longer read.
+			}
+		}()
+		for batch := range batches {
+			for _, o := range batch {
+				if !yield(o, nil) {
+					return
+				}
+			}
+		}
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// stream is one pass over a recording.
+type stream struct {
+	rec     *Recording
+	until   time.Time
+	batches chan<- []*observation.Observation
+	stop    <-chan struct{}
+	batch   []*observation.Observation
+	stopped bool
+
+	// now is the time of the latest observation, active that of the latest record, and beat of the latest heartbeat.
+	now, active, beat time.Time
+	counter           decode.Counter
+	twins             map[twinKey]*decode.Twins
+
+	baseline *spill.Cursor
+	// object is the next one from the dumps.
+	object *observation.Observation
+
+	// previous is the ID of the last fact. Of that fact, copies counts those in each input, and sent those passed on.
+	previous   string
+	copies     map[uint32]int
+	sent       int
+	duplicates int64
+}
+
+type twinKey struct {
+	input uint32
+	pod   string
+}
+
+func (s *stream) run() error {
+	facts, err := s.rec.facts.Cursor()
+	if err != nil {
+		return err
+	}
+	key, o, err := facts.Next()
+	if err != nil {
+		return err
+	}
+	// An Event's first repeat may be older than any record.
+	start, end := s.rec.period()
+	if o != nil && o.Time.Before(start) {
+		start = o.Time
+	}
+	if !s.until.IsZero() && s.until.Before(end) {
+		end = s.until
+	}
+	if start.After(end) {
+		return nil
+	}
+	if err := s.begin(start); err != nil {
+		return err
+	}
+	for o != nil && !o.Time.After(end) && !s.stopped {
+		if err := s.fact(key, o); err != nil {
+			return err
+		}
+		if key, o, err = facts.Next(); err != nil {
+			return err
+		}
+	}
+	s.advance(end)
+	s.flushCounts()
+	s.heartbeats(end, end)
+	s.flush()
+	s.rec.duplicates.Store(s.duplicates)
+	return nil
+}
+
+// period is the span of the records. Dumps have no time of their own, so alone they stand at their latest one.
+func (r *Recording) period() (from, to time.Time) {
+	if !r.summary.From.IsZero() {
+		return r.summary.From, r.summary.To
+	}
+	at := cmp.Or(r.dumped, time.Unix(0, 0).UTC())
+	return at, at
+}
+
+func (s *stream) begin(start time.Time) (err error) {
+	s.copies, s.twins = make(map[uint32]int), make(map[twinKey]*decode.Twins)
+	s.active = start
+	s.heartbeats(start, start.Add(-1))
+	if s.baseline, err = s.rec.baseline.Cursor(); err != nil {
+		return err
+	}
+	if _, s.object, err = s.baseline.Next(); err != nil {
+		return err
+	}
+	return s.objectsBelow(cmp.Or(s.rec.oldest, math.MaxUint64))
+}
+
+func (s *stream) fact(key spill.Key, o *observation.Observation) error {
+	if s.repeats(key, o) {
+		s.duplicates++
+		return nil
+	}
+	s.advance(o.Time)
+	s.active = o.Time
+	if s.counter.Add(o) {
+		if s.counter.Full() {
+			s.flushCounts()
+		}
+		return nil
+	}
+	if o.DNS != nil {
+		server := twinKey{key.Input, o.DNS.Pod.Name}
+		if s.twins[server] == nil {
+			s.twins[server] = new(decode.Twins)
+		}
+		if s.twins[server].Repeats(o.DNS) {
+			return nil
+		}
+	}
+	v := version(o)
+	if err := s.objectsBelow(v); err != nil {
+		return err
+	}
+	s.send(o)
+	// No later write can place what is newer than the newest.
+	if v != 0 && v == s.rec.newest {
+		return s.objectsBelow(math.MaxUint64)
+	}
+	return nil
+}
+
+// repeats reports whether o was already sent. Equal DNS lines within one millisecond of one input are as many
+// failures, if its times go no finer, and get IDs of their own.
+func (s *stream) repeats(key spill.Key, o *observation.Observation) bool {
+	first := o.ID != s.previous
+	s.previous = o.ID
+	if o.DNS == nil || key.Time%int64(time.Millisecond) != 0 {
+		return !first
+	}
+	if first {
+		clear(s.copies)
+		s.sent = 0
+	}
+	if s.copies[key.Input]++; s.copies[key.Input] <= s.sent {
+		return true
+	}
+	if s.sent++; !first {
+		o.ID += "/" + strconv.Itoa(s.sent)
+	}
+	return false
+}
+
+// objectsBelow sends the dumped objects whose resource versions are below limit.
+func (s *stream) objectsBelow(limit uint64) (err error) {
+	for s.object != nil && (s.object.Object.Version < limit || limit == math.MaxUint64) && !s.stopped {
+		id := s.object.ID
+		s.object.Time = s.now
+		s.send(s.object)
+		for {
+			if _, s.object, err = s.baseline.Next(); err != nil {
+				return err
+			}
+			if s.object == nil || s.object.ID != id {
+				break
+			}
+			s.duplicates++
+		}
+	}
+	return nil
+}
+
+// advance moves time on, with heartbeats on the way.
+func (s *stream) advance(to time.Time) {
+	for !s.stopped {
+		next := s.beat.Add(pause(s.beat.Sub(s.active))).Truncate(time.Second)
+		if next.After(to) {
+			// After a long pause, what is due must happen before the record that ends it.
+			if next = to.Truncate(time.Second); !next.After(s.beat) {
+				break
+			}
+		}
+		s.closePeriod(next)
+		s.heartbeats(next, next.Add(-1))
+	}
+	s.closePeriod(to)
+	s.now = to
+}
+
+// pause is the time between heartbeats. It grows with the time since the last record, so that an idle year is cheap.
+func pause(idle time.Duration) time.Duration {
+	return time.Second + max(0, idle)/8
+}
+
+func (s *stream) closePeriod(next time.Time) {
+	if next.UnixNano()/int64(decode.CountPeriod) != s.now.UnixNano()/int64(decode.CountPeriod) {
+		s.flushCounts()
+	}
+}
+
+func (s *stream) flushCounts() {
+	for _, o := range s.counter.Flush() {
+		o.Time = s.now
+		s.send(&o)
+	}
+}
+
+func (s *stream) heartbeats(at, through time.Time) {
+	s.now, s.beat = at, at
+	stamp := "/" + strconv.FormatInt(through.UnixNano(), 36)
+	for _, source := range s.rec.summary.Sources {
+		s.send(&observation.Observation{
+			ID:        "heartbeat/" + string(source.Name) + stamp,
+			Source:    source.Name,
+			Time:      at,
+			Heartbeat: &observation.Heartbeat{Through: through},
+		})
+	}
+}
+
+func (s *stream) send(o *observation.Observation) {
+	if s.batch = append(s.batch, o); len(s.batch) >= streamBatch {
+		s.flush()
+	}
+}
+
+func (s *stream) flush() {
+	select {
+	case s.batches <- s.batch:
+	case <-s.stop:
+		s.stopped = true
+	}
+	s.batch = make([]*observation.Observation, 0, streamBatch)
+}
