@@ -5,6 +5,7 @@ import "github.com/spf13/cobra"
 // commands lists every command.
 func commands(p *process) []*cobra.Command {
 	return []*cobra.Command{
+		newForwardCommand(p),
 		newProbeCommand(p),
 		newVersionCommand(p),
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"path"
 	"sync"
@@ -68,7 +69,7 @@ func (c *Client) Version(ctx context.Context) (string, error) {
 
 // Monitor pings the server until ctx ends. A quiet watch and a dead one look alike, so sources promise
 // completeness only up to the latest ping.
-func (c *Client) Monitor(ctx context.Context) {
+func (c *Client) Monitor(ctx context.Context, log *slog.Logger) {
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
 	for {
@@ -77,7 +78,13 @@ func (c *Client) Monitor(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		before := c.Reach()
 		c.record(sent, err)
+		if after := c.Reach(); after.Err != nil && before.Err == nil {
+			log.Warn("the API server is unreachable; retrying", "error", err)
+		} else if after.Err == nil && before.Err != nil {
+			log.Info("the API server answers again")
+		}
 		select {
 		case <-ctx.Done():
 			return

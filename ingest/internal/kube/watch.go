@@ -30,13 +30,27 @@ type Handler[T any] interface {
 	Update(ctx context.Context, item T, deleted bool)
 }
 
-// State is how a Watch stands.
+// State is how a stream from the API server stands.
 type State struct {
-	// Open says that changes are flowing. Since is when that last changed.
-	Open  bool
-	Since time.Time
-	// Err is the latest failure since the watch was last open.
+	// Opened is when the open stream began, and zero while there is none.
+	Opened time.Time
+	// Lost is when changes last flowed: the end of the latest stream that did not end at once.
+	Lost time.Time
+	// Err is the latest failure since a stream was last open.
 	Err error
+}
+
+// Flowing says that a stream has been open long enough to have delivered its backlog.
+func (s State) Flowing(now time.Time) bool {
+	return !s.Opened.IsZero() && now.Sub(s.Opened) >= time.Second
+}
+
+// Close notes that no stream is open.
+func (s *State) Close(now time.Time) {
+	if s.Flowing(now) || s.Lost.IsZero() {
+		s.Lost = now
+	}
+	s.Opened = time.Time{}
 }
 
 // Refused says that the resource is forbidden or not installed.
@@ -117,7 +131,7 @@ func (w *Watch[T]) State() State {
 func (w *Watch[T]) opened(s *stream[T]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.state, w.stream = State{Open: true, Since: time.Now()}, s
+	w.state.Opened, w.state.Err, w.stream = time.Now(), nil, s
 	if w.reported != "" {
 		w.Log.Info("watching again", "resource", w.Resource.String())
 		w.reported = ""
@@ -129,7 +143,7 @@ func (w *Watch[T]) closed(s *stream[T]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.stream == s {
-		w.state, w.stream = State{Since: time.Now()}, nil
+		w.state.Close(time.Now())
 	}
 }
 
@@ -138,9 +152,7 @@ func (w *Watch[T]) closed(s *stream[T]) {
 func (w *Watch[T]) failed(err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.state.Open || w.state.Since.IsZero() {
-		w.state, w.stream = State{Since: time.Now()}, nil
-	}
+	w.state.Close(time.Now())
 	if err == nil {
 		return
 	}

@@ -1,0 +1,217 @@
+package informers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"aftershock.dev/aftershock/ingest/decode"
+	"aftershock.dev/aftershock/ingest/internal/kube"
+	"aftershock.dev/aftershock/ingest/internal/source"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// informer follows one kind. Its cache holds no objects, only enough to tell what a new list changed.
+type informer struct {
+	kind  Kind
+	env   source.Env
+	group *group
+	pods  Pods
+	watch *kube.Watch[version]
+	seed  maphash.Seed
+	// baseline says that the next list is published whole.
+	baseline atomic.Bool
+	known    map[string]fingerprint
+}
+
+type fingerprint struct {
+	ref    *observation.Ref // nil for an Event
+	uid    string
+	digest uint64
+}
+
+// version is one trimmed object or Event. With neither, it could not be read.
+type version struct {
+	key    string
+	digest uint64
+	observation.Observation
+}
+
+func (v version) readable() bool { return v.Object != nil || v.Event != nil }
+
+func newInformer(kind Kind, env source.Env, client *kube.Client) *informer {
+	k := &informer{kind: kind, env: env, seed: maphash.MakeSeed(), known: map[string]fingerprint{}}
+	k.watch = &kube.Watch[version]{Client: client, Resource: kind.Collection(), Trim: k.trim, Handler: k, Log: env.Log}
+	k.baseline.Store(true)
+	return k
+}
+
+func (k *informer) trim(raw []byte) version {
+	metadata := gjson.GetBytes(raw, "metadata")
+	v := version{key: metadata.Get("namespace").String() + "/" + metadata.Get("name").String()}
+	var err error
+	if k.group.source == observation.SourceEvents {
+		v.Observation, err = decode.Event(raw)
+		v.digest = maphash.String(k.seed, v.ID)
+	} else if v.Object, err = k.env.Redactor.Object(raw, k.watch.Resource.Group, k.kind.Kind); err == nil {
+		unversioned := *v.Object
+		unversioned.Version = 0
+		var text []byte
+		text, err = json.Marshal(&unversioned)
+		v.digest = maphash.Bytes(k.seed, text)
+	}
+	if err != nil {
+		k.env.Skip(k.group.source, 1, k.kind.Kind+" "+v.key, err.Error())
+		return version{key: v.key}
+	}
+	return v
+}
+
+// Update publishes a version, unless it equals the last one once trimmed.
+func (k *informer) Update(ctx context.Context, v version, deleted bool) {
+	if k.pods != nil && v.Object != nil {
+		k.pods.UpdatePod(v.Object, deleted)
+	}
+	switch {
+	case !deleted:
+		_ = k.change(ctx, v) // It fails only when the watch ends, and the next one begins with a baseline.
+	case v.Object != nil:
+		gone := *v.Object
+		gone.Deleted = true
+		_ = k.publish(ctx, &gone)
+		delete(k.known, v.key)
+	default:
+		_ = k.forget(ctx, v.key, 0)
+	}
+}
+
+// Replace publishes a baseline, or else what changed while the watch was broken.
+func (k *informer) Replace(ctx context.Context, list []version, listVersion string) {
+	if k.pods != nil {
+		pods := make([]*observation.Object, 0, len(list))
+		for _, v := range list {
+			if v.Object != nil {
+				pods = append(pods, v.Object)
+			}
+		}
+		k.pods.ReplacePods(pods)
+	}
+	var err error
+	if k.baseline.Swap(false) {
+		err = k.publishBaseline(ctx, list)
+	} else {
+		at, _ := strconv.ParseUint(listVersion, 10, 64)
+		err = k.publishDifference(ctx, list, at)
+	}
+	if err != nil {
+		k.baseline.Store(true)
+	}
+}
+
+func (k *informer) publishBaseline(ctx context.Context, list []version) error {
+	// Whatever a listing leaves out counts as deleted, so no part of it may be dropped as a duplicate of an
+	// earlier one.
+	listing := "@" + strconv.FormatInt(time.Now().UnixNano(), 36)
+	bracket := func(complete bool) error {
+		if k.group.source == observation.SourceEvents {
+			return nil
+		}
+		return k.group.put(ctx, observation.Observation{
+			ID:      fmt.Sprintf("listing/%s/%t%s", k.watch.Resource, complete, listing),
+			Listing: &observation.Listing{Group: k.refGroup(), Kind: k.kind.Kind, Complete: complete},
+		})
+	}
+	if err := bracket(false); err != nil {
+		return err
+	}
+	k.known = make(map[string]fingerprint, len(list))
+	for _, v := range list {
+		switch {
+		case v.Event != nil:
+			v.Event.Baseline = true
+		case v.Object != nil:
+			listed := *v.Object
+			listed.Baseline = true
+			v.Object, v.ID = &listed, decode.ObjectID(&listed)+listing
+		default:
+			continue
+		}
+		if err := k.group.put(ctx, v.Observation); err != nil {
+			return err
+		}
+		k.remember(v)
+	}
+	return bracket(true)
+}
+
+// refGroup is the group as a Ref has it, which is none for a built-in kind.
+func (k *informer) refGroup() string {
+	blank, err := k.env.Redactor.Object([]byte(`{"metadata":{"name":"any"}}`), k.watch.Resource.Group, k.kind.Kind)
+	if err != nil {
+		return k.watch.Resource.Group
+	}
+	return blank.Ref.Group
+}
+
+func (k *informer) publishDifference(ctx context.Context, list []version, at uint64) error {
+	gone := maps.Clone(k.known)
+	for _, v := range list {
+		delete(gone, v.key)
+		if old, ok := k.known[v.key]; ok && v.Object != nil && old.uid != v.Object.UID {
+			// The old one went at some version before its successor's.
+			if err := k.forget(ctx, v.key, max(v.Object.Version, 1)-1); err != nil {
+				return err
+			}
+		}
+		if err := k.change(ctx, v); err != nil {
+			return err
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(gone)) {
+		if err := k.forget(ctx, key, at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k *informer) change(ctx context.Context, v version) error {
+	if old, ok := k.known[v.key]; !v.readable() || ok && old.digest == v.digest {
+		return nil
+	}
+	k.remember(v)
+	if v.Object != nil {
+		return k.publish(ctx, v.Object)
+	}
+	return k.group.put(ctx, v.Observation)
+}
+
+// forget publishes the deletion of an object whose last state was not seen. An Event only expires.
+func (k *informer) forget(ctx context.Context, key string, at uint64) error {
+	old := k.known[key]
+	delete(k.known, key)
+	if old.ref == nil {
+		return nil
+	}
+	return k.publish(ctx, &observation.Object{Ref: *old.ref, UID: old.uid, Version: at, Deleted: true})
+}
+
+func (k *informer) publish(ctx context.Context, object *observation.Object) error {
+	return k.group.put(ctx, observation.Observation{ID: decode.ObjectID(object), Object: object})
+}
+
+func (k *informer) remember(v version) {
+	known := fingerprint{digest: v.digest}
+	if v.Object != nil {
+		known.ref, known.uid = new(v.Object.Ref), v.Object.UID
+	}
+	k.known[v.key] = known
+}

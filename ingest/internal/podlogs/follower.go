@@ -1,0 +1,219 @@
+package podlogs
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"aftershock.dev/aftershock/ingest/decode"
+	"aftershock.dev/aftershock/ingest/internal/kube"
+	"aftershock.dev/aftershock/ingest/internal/source"
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+const (
+	// maxLine is far above any error line. The rest of a longer line is dropped.
+	maxLine  = 8 << 10
+	minRetry = 250 * time.Millisecond
+	maxRetry = 5 * time.Second
+)
+
+var errNoAnswer = errors.New("no answer")
+
+// cursor is the last line read: its time, and which of the lines with that very time it was.
+type cursor struct {
+	Time time.Time `json:"time"`
+	Nth  int       `json:"nth,omitempty"`
+}
+
+type status struct {
+	kube.State
+	cursor cursor
+	// idle says that the container is not running, and that what it wrote has been read.
+	idle  bool
+	ended bool
+}
+
+// follower reads one container's log, across its restarts.
+type follower struct {
+	client *kube.Client
+	queue  *source.Queue
+	name   string
+	log    decode.DNSLog
+	wake   chan struct{}
+
+	// cancel and retired belong to Logs.Run.
+	cancel  context.CancelFunc
+	retired bool
+
+	mu        sync.Mutex
+	container observation.Container
+	state     status
+}
+
+func newFollower(client *kube.Client, queue *source.Queue, pod *observation.Object, container observation.Container, at cursor) *follower {
+	f := &follower{
+		client: client, queue: queue, name: container.Name, log: decode.DNSLog{Pod: pod.Ref}, wake: make(chan struct{}, 1),
+		container: container, state: status{cursor: at, State: kube.State{Lost: time.Now()}},
+	}
+	if pod.Spec.Pod != nil {
+		f.log.Node = pod.Spec.Pod.Node
+	}
+	return f
+}
+
+func (f *follower) update(container observation.Container) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	old := f.container
+	if f.container = container; old.Running != container.Running || old.Restarts != container.Restarts || old.Exit != container.Exit {
+		signal(f.wake)
+	}
+}
+
+func (f *follower) status() status {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.state
+}
+
+func (f *follower) set(change func(*status)) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change(&f.state)
+}
+
+func (f *follower) run(ctx context.Context) {
+	defer f.set(func(s *status) { s.ended = true })
+	for delay, first := minRetry, true; ctx.Err() == nil; first = false {
+		f.mu.Lock()
+		container := f.container
+		f.mu.Unlock()
+
+		began := time.Now()
+		var err error
+		if container.Running || container.Exit != "" {
+			// A restart may have come before we hear of it, so every reconnection asks for the run before.
+			err = f.connect(ctx, !first || container.Restarts > 0)
+		}
+		idle := err == nil && !container.Running
+		f.set(func(s *status) { s.idle, s.Err = idle, err })
+
+		if time.Since(began) > maxRetry {
+			delay = minRetry
+		}
+		retry := time.After(wait.Jitter(delay, 0.2))
+		if delay = min(2*delay, maxRetry); idle {
+			retry = nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-retry:
+		case <-f.wake:
+			delay = minRetry
+			f.set(func(s *status) {
+				if s.idle {
+					s.idle, s.Lost = false, time.Now()
+				}
+			})
+		}
+	}
+}
+
+// connect reads what is left of the previous run, and then follows the current one until it ends.
+func (f *follower) connect(ctx context.Context, previous bool) error {
+	if previous {
+		// There is often no previous run, or its log is gone.
+		err := f.stream(ctx, "previous")
+		if _, refused := errors.AsType[kubeletError](err); err != nil && !refused && !apierrors.IsBadRequest(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	err := f.stream(ctx, "follow")
+	if apierrors.IsBadRequest(err) { // waiting to start: there is nothing to read
+		return nil
+	}
+	return err
+}
+
+func (f *follower) stream(ctx context.Context, mode string) error {
+	// The server takes whole seconds, so the stream begins with lines that were read before.
+	from := f.status().cursor
+	body, err := f.client.Get().AbsPath("/api/v1/namespaces", f.log.Pod.Namespace, "pods", f.log.Pod.Name, "log").
+		Param("container", f.name).Param("timestamps", "true").Param(mode, "true").
+		Param("sinceTime", from.Time.UTC().Format(time.RFC3339)).Stream(ctx)
+	if err != nil {
+		return kube.Plain(err)
+	}
+	defer func() { _ = body.Close() }()
+	if mode == "follow" {
+		f.set(func(s *status) { s.Opened = time.Now() })
+		defer f.set(func(s *status) { s.Close(time.Now()) })
+	}
+	return f.read(ctx, bufio.NewReaderSize(body, maxLine), from)
+}
+
+// kubeletError is a failure that the kubelet wrote into a stream that had begun well.
+type kubeletError string
+
+func (e kubeletError) Error() string { return string(e) }
+
+// read queues the error lines that come after the cursor. From the first new line on it takes every line,
+// since stdout and stderr are stamped apart and their times may step back.
+func (f *follower) read(ctx context.Context, reader *bufio.Reader, from cursor) error {
+	var at cursor
+	for caughtUp := false; ; {
+		line, err := readLine(reader)
+		stamp, text, _ := bytes.Cut(line, []byte{' '})
+		t, unstamped := time.Parse(time.RFC3339Nano, string(stamp))
+		switch {
+		case len(line) > 0 && unstamped != nil && (err == nil || errors.Is(err, io.EOF)):
+			return kubeletError(fmt.Sprintf("the kubelet says: %.200q", line))
+		case errors.Is(err, io.EOF): // A line without its end is read again, whole, on reconnecting.
+			return nil
+		case err != nil:
+			return err
+		case unstamped != nil:
+			continue
+		}
+
+		if t.Equal(at.Time) {
+			at.Nth++
+		} else {
+			at = cursor{Time: t, Nth: 1}
+		}
+		if !caughtUp {
+			order := cmp.Or(at.Time.Compare(from.Time), cmp.Compare(at.Nth, from.Nth))
+			if caughtUp = order >= 0; order <= 0 {
+				continue
+			}
+		}
+		if o, ok := f.log.Line(t, string(text)); ok {
+			if err := f.queue.Put(ctx, o); err != nil {
+				return err
+			}
+		}
+		f.set(func(s *status) { s.cursor = at })
+	}
+}
+
+// readLine gives a line without its end, cut to the reader's size. It is valid until the next call.
+func readLine(reader *bufio.Reader) ([]byte, error) {
+	line, err := reader.ReadSlice('\n')
+	if errors.Is(err, bufio.ErrBufferFull) {
+		line = bytes.Clone(line)
+	}
+	for errors.Is(err, bufio.ErrBufferFull) {
+		_, err = reader.ReadSlice('\n')
+	}
+	return bytes.TrimRight(line, "\r\n"), err
+}

@@ -1,0 +1,79 @@
+package ingest
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"strings"
+	"time"
+
+	"aftershock.dev/aftershock/ingest/internal/audit"
+	"aftershock.dev/aftershock/ingest/internal/auditfile"
+	"aftershock.dev/aftershock/ingest/internal/cloudwatch"
+	"aftershock.dev/aftershock/ingest/internal/informers"
+	"aftershock.dev/aftershock/ingest/internal/podlogs"
+	"aftershock.dev/aftershock/ingest/internal/pubsub"
+	"aftershock.dev/aftershock/ingest/internal/source"
+)
+
+// Settings says what to read. The zero value is the defaults.
+type Settings struct {
+	Objects informers.Settings `json:"objects,omitzero"`
+	DNS     podlogs.Settings   `json:"dns,omitzero"`
+	Audit   AuditSettings      `json:"audit,omitzero"`
+}
+
+// AuditSettings says where audit records come from, besides POST /audit, which is always served.
+type AuditSettings struct {
+	// Delay is how late records may arrive. The defaults are 35 s for POST /audit, since the API server
+	// batches for 30, 5 s for a file, and one minute for Pub/Sub and CloudWatch.
+	Delay time.Duration `json:"delay,omitempty"`
+	// SilentAfter is how long without any record counts as a failure. The default is 10 minutes beside a
+	// cluster, and never without one.
+	SilentAfter time.Duration `json:"silentAfter,omitempty"`
+
+	Webhook    audit.WebhookSettings `json:"webhook,omitzero"`
+	File       auditfile.Settings    `json:"file,omitzero"`
+	PubSub     pubsub.Settings       `json:"pubsub,omitzero"`
+	CloudWatch cloudwatch.Settings   `json:"cloudwatch,omitzero"`
+}
+
+// SettingError says which setting is wrong, by its Path, and why.
+type SettingError = source.SettingError
+
+// Validate returns a *SettingError for the first setting that is wrong.
+func (s Settings) Validate() error {
+	return cmp.Or(
+		source.Invalid("objects", s.Objects.Validate()),
+		source.Invalid("dns", s.DNS.Validate()),
+		source.Invalid("audit", s.Audit.validate()),
+	)
+}
+
+func (s AuditSettings) validate() error {
+	const negative = "must not be negative"
+	endpoint, err := url.Parse(s.CloudWatch.Endpoint)
+	for _, check := range []struct {
+		path    string
+		wrong   bool
+		message string
+	}{
+		{"delay", s.Delay < 0, negative},
+		{"silentAfter", s.SilentAfter < 0, negative},
+		{"webhook.maxBodyBytes", s.Webhook.MaxBodyBytes < 0, negative},
+		{"webhook.maxConcurrent", s.Webhook.MaxConcurrent < 0, negative},
+		{"webhook.timeout", s.Webhook.Timeout < 0, negative},
+		{"file", s.File.FromStart && s.File.Path == "", "needs a path"},
+		{"pubsub", s.PubSub != pubsub.Settings{} && (s.PubSub.Project == "" || s.PubSub.Subscription == ""), "needs a project and a subscription"},
+		{"pubsub.subscription", strings.Contains(s.PubSub.Subscription, "/"), "is the subscription's ID, without projects/.../subscriptions/"},
+		{"cloudwatch", s.CloudWatch != cloudwatch.Settings{} && s.CloudWatch.LogGroup == "", "needs a logGroup, such as /aws/eks/CLUSTER/cluster"},
+		{"cloudwatch.endpoint", s.CloudWatch.Endpoint != "" && (err != nil || endpoint.Host == ""), "must be a URL"},
+		{"cloudwatch.interval", s.CloudWatch.Interval < 0, negative},
+		{"cloudwatch.overlap", s.CloudWatch.Overlap < 0, negative},
+	} {
+		if check.wrong {
+			return source.Invalid(check.path, errors.New(check.message))
+		}
+	}
+	return nil
+}
