@@ -37,10 +37,8 @@ bench: ## Run the benchmarks (BENCH=regexp picks some)
 image: ## Build dist/aftershock-image.tar, with no Docker daemon and no base image
 	go run ./deploy/image -name '$(IMAGE)' -version '$(VERSION)' -platforms '$(PLATFORMS)' -o dist/aftershock-image.tar
 
-manifests: ## Generate the Rule CRD, and render the plain manifests from the chart
-	go run ./deploy/crd -o deploy/chart/crds/rules.yaml
-	helm template aftershock deploy/chart --namespace aftershock --include-crds \
-		--values deploy/manifests/values.yaml >deploy/manifests/aftershock.yaml
+manifests: ## Generate the Rule CRD, and render the plain manifests from the chart; needs helm
+	go test -count 1 ./deploy -run Generated -update
 
 release: ## Build the archives for Linux, macOS and Windows in dist/release; needs goreleaser
 	goreleaser release --snapshot --clean

@@ -1,0 +1,134 @@
+package deploy_test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+	"sigs.k8s.io/yaml"
+)
+
+// helm runs Helm with no cluster to talk to.
+func helm(t *testing.T, args ...string) (string, error) {
+	if _, err := exec.LookPath("helm"); err != nil {
+		t.Skip("helm is not on PATH")
+	}
+	command := exec.CommandContext(t.Context(), "helm", args...)
+	command.Env = append(command.Environ(), "KUBECONFIG="+filepath.Join(t.TempDir(), "none"))
+	out, err := command.CombinedOutput()
+	return string(out), err
+}
+
+func template(t *testing.T, values ...string) (string, error) {
+	args := []string{"template", "aftershock", "chart", "--namespace", "aftershock"}
+	for _, value := range values {
+		args = append(args, "--set", value)
+	}
+	return helm(t, args...)
+}
+
+// render gives the chart's objects by "Kind namespace/name".
+func render(t *testing.T, values ...string) map[string]gjson.Result {
+	text, err := template(t, values...)
+	require.NoError(t, err, text)
+	objects := map[string]gjson.Result{}
+	for document := range strings.SplitSeq(text, "\n---\n") {
+		data, err := yaml.YAMLToJSONStrict([]byte(document))
+		require.NoError(t, err, document)
+		if o := gjson.ParseBytes(data); o.IsObject() {
+			objects[o.Get("kind").Str+" "+o.Get("metadata.namespace").Str+"/"+o.Get("metadata.name").Str] = o
+		}
+	}
+	return objects
+}
+
+// grants lists what the chart's roles allow, as "verb group/resource in namespace".
+func grants(objects map[string]gjson.Result) []string {
+	var all []string
+	for _, o := range objects {
+		for _, rule := range o.Get("rules").Array() {
+			for _, resource := range rule.Get("resources").Array() {
+				for _, verb := range rule.Get("verbs").Array() {
+					all = append(all, verb.Str+" "+rule.Get("apiGroups.0").Str+"/"+resource.Str+" in "+o.Get("metadata.namespace").Str)
+				}
+			}
+		}
+	}
+	return all
+}
+
+func TestRolesOnlyRead(t *testing.T) {
+	var others []string
+	for _, grant := range grants(render(t)) {
+		require.NotContains(t, grant, "secrets")
+		require.NotContains(t, grant, "*")
+		if !strings.HasPrefix(grant, "list ") && !strings.HasPrefix(grant, "watch ") {
+			others = append(others, grant)
+		}
+	}
+	require.ElementsMatch(t, []string{"get /pods/log in kube-system", "patch aftershock.dev/rules/status in "}, others)
+}
+
+func TestRolesFollowTheValues(t *testing.T) {
+	have := grants(render(t, "skipKinds={ConfigMap}", "dnsLogs[0].namespace=openshift-dns,dnsLogs[0].selector=dns",
+		"extraKinds[0].apiVersion=example.com/v1,extraKinds[0].kind=Widget,extraKinds[0].resource=widgets"))
+	require.Subset(t, have, []string{"watch example.com/widgets in ", "get /pods/log in openshift-dns"})
+	require.NotContains(t, have, "list /configmaps in ")
+	require.NotContains(t, have, "get /pods/log in kube-system")
+
+	require.ElementsMatch(t, []string{"list aftershock.dev/rules in ", "watch aftershock.dev/rules in ", "patch aftershock.dev/rules/status in "},
+		grants(render(t, "role=correlate,replicas=3,nats.url=tls://nats.example.test:4222")))
+	require.NotContains(t, grants(render(t, "role=ingest,nats.url=tls://nats.example.test:4222")), "patch aftershock.dev/rules/status in ")
+}
+
+func TestSecretsStayOutOfEverythingElse(t *testing.T) {
+	for name, o := range render(t, "slack.token=xoxb-CANARY,slack.channel=alerts,slack.appToken=xapp-CANARY,token=CANARY",
+		"heartbeatURL=https://ping.example.test/CANARY,audit.file.enabled=true,serviceMonitor.enabled=true,probe.namespaces={shop}") {
+		require.NotContains(t, o.Raw, "CANARY", name) // Secrets hold them in base64
+	}
+}
+
+func TestWebhookAndForwarderTrustTheGeneratedCA(t *testing.T) {
+	objects := render(t, "audit.webhook.enabled=true,audit.file.enabled=true,service.clusterIP=10.96.0.99")
+	ca, token := objects["Secret aftershock/aftershock-tls"].Get(`data.ca\.crt`).Str, objects["Secret aftershock/aftershock"].Get("data.AFTERSHOCK_TOKEN").Str
+	require.NotEmpty(t, ca)
+	kubeconfig := objects["Secret aftershock/aftershock-audit-webhook"].Get("stringData.kubeconfig").Str
+	require.Contains(t, kubeconfig, "server: https://10.96.0.99:9743/audit\n")
+	require.Contains(t, kubeconfig, "certificate-authority-data: "+ca+"\n")
+	require.JSONEq(t, `{"AFTERSHOCK_TOKEN":"`+token+`","ca.crt":"`+ca+`"}`, objects["Secret kube-system/aftershock-audit-file"].Get("data").Raw)
+}
+
+func TestServiceNamesArePinnedOrRefused(t *testing.T) {
+	const endpoint = "otlpEndpoint=http://jaeger.monitoring.svc:4318"
+	text, err := template(t, endpoint)
+	require.Error(t, err)
+	require.Contains(t, text, "jaeger.monitoring.svc is a Service name")
+
+	pod := render(t, endpoint, "hostAliases[0].ip=10.96.7.7,hostAliases[0].hostnames={jaeger.monitoring.svc}")["StatefulSet aftershock/aftershock"].Get("spec.template.spec")
+	require.Equal(t, "Default", pod.Get("dnsPolicy").Str)
+	require.Equal(t, "10.96.7.7", pod.Get("hostAliases.0.ip").Str)
+	for _, outside := range []string{"https://otlp.example.test", "http://10.96.7.7:4318", "http://[fd00::7]:4318"} {
+		require.False(t, render(t, "otlpEndpoint="+outside)["StatefulSet aftershock/aftershock"].Get("spec.template.spec.hostAliases").Exists())
+	}
+}
+
+func TestBadValuesAreRefused(t *testing.T) {
+	for values, want := range map[string]string{
+		"slak.token=x":                "slak",
+		"role=all":                    "role",
+		"slack.token=x":               "needs slack.channel",
+		"role=ingest":                 "needs nats.url",
+		"replicas=2":                  "only the role correlate",
+		"audit.webhook.enabled=true":  "set service.clusterIP",
+		"existingSecret=mine,token=x": "put token",
+		"skipKinds={configmaps}":      "skipKinds",
+		"extraKinds[0].apiVersion=v1,extraKinds[0].kind=Secret,extraKinds[0].resource=secrets": "extraKinds",
+	} {
+		text, err := template(t, values)
+		require.Error(t, err, values)
+		require.Contains(t, text, want)
+	}
+}

@@ -1,0 +1,2 @@
+# `make manifests` renders aftershock.yaml from the chart with these values. The manifests hold no Secret.
+existingSecret: aftershock
