@@ -3,6 +3,7 @@ package decode
 import (
 	"hash/fnv"
 	"strconv"
+	"strings"
 	"time"
 
 	"aftershock.dev/aftershock/ingest/observation"
@@ -45,7 +46,9 @@ func (c *Counter) Add(o *observation.Observation) bool {
 		if c.index == nil {
 			c.index = make(map[countKey]int)
 		}
-		i = len(c.counts)
+		// The call's own strings may point into a piece.
+		i, key.user, key.verb = len(c.counts), strings.Clone(key.user), strings.Clone(key.verb)
+		key.resource, key.subresource = strings.Clone(key.resource), strings.Clone(key.subresource)
 		c.index[key], c.counts = i, append(c.counts, count{countKey: key})
 	}
 	hash := fnv.New64a()

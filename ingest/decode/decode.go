@@ -64,7 +64,8 @@ func (r *Redactor) Object(data []byte, group, kind string) (*observation.Object,
 	if d.Ref.Kind == "" {
 		d.Ref.Group, d.Ref.Kind = trim.Group(group), kind
 	}
-	return r.trimmer.Object(&d)
+	o, err := r.trimmer.Object(&d)
+	return detach(o), err
 }
 
 // ObjectID returns the ID for an observation of o. It differs for each version, and for the object's deletion.
@@ -83,11 +84,12 @@ func Event(data []byte) (observation.Observation, error) {
 	if err != nil {
 		return observation.Observation{}, err
 	}
-	return d.Event()
+	o, err := d.Event()
+	return *detach(&o), err
 }
 
 func open(data []byte) (trim.Document, error) {
-	top, _, err := new(jsonx.Checker).Next(jsonx.View(data))
+	top, _, err := new(jsonx.Checker).Next(jsonx.UTF8(data))
 	return trim.Open(top), err
 }
 
@@ -101,7 +103,7 @@ type DNSLog struct {
 
 // Line reads one line, given without its timestamp. It reports false for a line that tells of no trouble.
 func (l *DNSLog) Line(at time.Time, text string) (observation.Observation, bool) {
-	d, ok := dnslog.Parse(text, true)
+	d, ok := dnslog.Parse(jsonx.UTF8([]byte(text)), true)
 	if !ok || l.twins.Repeats(&d) {
 		return observation.Observation{}, false
 	}
@@ -142,7 +144,7 @@ func (r *Redactor) Audit(in io.Reader, emit func(observation.Observation) error)
 		p.auditOnly = true
 		tally.Add(r.Decode(p, func(o *observation.Observation) {
 			if !counter.Add(o) {
-				send(*o)
+				send(*detach(o))
 			} else if counter.Full() {
 				send(counter.Flush()...)
 			}

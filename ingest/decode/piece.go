@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 	"sigs.k8s.io/yaml"
 
+	"aftershock.dev/aftershock/ingest/internal/auditlog"
 	"aftershock.dev/aftershock/ingest/internal/dnslog"
 	"aftershock.dev/aftershock/ingest/internal/frame"
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
@@ -74,8 +75,9 @@ func Split(path string, in io.Reader, each func(*Piece) error) error {
 	return err
 }
 
-// Decode hands a piece's observations to emit, which may keep them, and uses the piece up. Calls that are only
-// counted come one by one, for a Counter. Objects are marked Baseline and have no time.
+// Decode hands a piece's observations to emit, and uses the piece up. Their strings point into the piece, so
+// emit must copy what it keeps. Calls that are only counted come one by one, for a Counter. Objects are marked
+// Baseline and have no time.
 func (r *Redactor) Decode(p *Piece, emit func(*observation.Observation)) Tally {
 	d := decoder{trimmer: r.trimmer, emit: emit, auditOnly: p.auditOnly}
 	d.tally.dnsName = p.origin.dns
@@ -104,13 +106,14 @@ type decoder struct {
 	line      int
 	// checkers holds one for each depth, as a record's members are in use while those within it are read.
 	checkers [maxWrappers + 1]*jsonx.Checker
+	skimmed  auditlog.Record
 	// partial is the start of a line that a container runtime cut into parts.
 	partial []byte
 }
 
 func (d *decoder) record(p *Piece, r frame.Record) {
 	d.line = r.Line
-	from, text := p.origin, jsonx.View(p.batch.Bytes(r))
+	from, text := p.origin, jsonx.UTF8(p.batch.Bytes(r))
 	if r.List != nil {
 		from.kind, from.apiVersion = r.List.Kind, r.List.APIVersion
 		from.stream(r.List.Stream)
@@ -123,7 +126,7 @@ func (d *decoder) record(p *Piece, r frame.Record) {
 	case frame.YAML:
 		d.yaml(text, from)
 	case frame.Row:
-		d.row(p.batch, r, from)
+		d.row(text, p.batch, from)
 	case frame.EndOfList:
 		d.list(from)
 	case frame.Refused:
@@ -159,6 +162,10 @@ func (d *decoder) value(text string, from origin) (rest string, ok bool) {
 		d.skip(skipOtherJSON)
 		return "", false
 	}
+	if auditlog.Skim(text, &d.skimmed) {
+		d.audit(&d.skimmed, from)
+		return "", true
+	}
 	if d.checkers[from.depth] == nil {
 		d.checkers[from.depth] = new(jsonx.Checker)
 	}
@@ -185,7 +192,7 @@ func (d *decoder) yaml(text string, from origin) {
 	converted, err := yaml.YAMLToJSON([]byte(text))
 	switch {
 	case err == nil:
-		d.values(jsonx.View(converted), from)
+		d.values(jsonx.UTF8(converted), from)
 	case strings.Contains(err.Error(), "exceeded max depth"):
 		d.broken(jsonx.ErrTooDeep, "")
 	case strings.Contains(err.Error(), "excessive aliasing"):

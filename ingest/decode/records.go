@@ -91,7 +91,7 @@ func (d *decoder) list(from origin) {
 	}
 }
 
-func (d *decoder) audit(r auditlog.Record, from origin) {
+func (d *decoder) audit(r *auditlog.Record, from origin) {
 	if r.Time = cmp.Or(r.Time, from.time); r.Time.IsZero() {
 		d.untimed(skipUntimed)
 		return

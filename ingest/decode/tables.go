@@ -13,8 +13,8 @@ import (
 )
 
 // row reads a CSV row as the object that it was exported from.
-func (d *decoder) row(b *frame.Batch, r frame.Record, from origin) {
-	cells, err := frame.Cells(b.Bytes(r), b.Comma)
+func (d *decoder) row(text string, b *frame.Batch, from origin) {
+	cells, err := frame.Cells(text, b.Comma)
 	if err != nil {
 		d.broken(frame.ErrQuote, "")
 		return

@@ -22,7 +22,7 @@ import (
 // unwrap reads the record inside a cloud's or a log shipper's envelope. It reports false if top is none.
 func (d *decoder) unwrap(top jsonx.Object, from origin) bool {
 	if payload := jsonx.Embedded(top.Get("protoPayload", "protopayload_auditlog")); payload.IsObject() {
-		if r, ok := auditlog.LogEntry(top, payload); ok {
+		if r := auditlog.LogEntry(top, payload); r != nil {
 			d.audit(r, from)
 		} else {
 			d.skip(skipOtherCloud)
@@ -180,6 +180,6 @@ func (d *decoder) encoded(top jsonx.Object, from origin) bool {
 	}
 	from.wrapped = true
 	from.depth += maxWrappers / 3 // Each layer of compression multiplies the work, so few may nest.
-	d.text(jsonx.View(data), from)
+	d.text(jsonx.UTF8(data), from)
 	return true
 }

@@ -52,7 +52,7 @@ func (r *Record) id() string {
 		_, _ = hash.Write([]byte(strings.Join([]string{id, r.verb, r.userName, r.resource, r.subresource, r.namespace, r.name}, "\x00")))
 		id = strconv.FormatUint(hash.Sum64(), 36)
 	}
-	return "audit/" + strings.ToValidUTF8(id, "") + "/" + strconv.FormatInt(r.Time.UnixMicro(), 36)
+	return "audit/" + id + "/" + strconv.FormatInt(r.Time.UnixMicro(), 36)
 }
 
 func (r *Record) isWrite() bool {
@@ -109,7 +109,7 @@ func (r *Record) event() (observation.Observation, bool) {
 	if r.dryRun || strings.HasPrefix(r.verb, "delete") {
 		return observation.Observation{}, false
 	}
-	d := trim.Open(jsonx.Split(body))
+	d := trim.Open(r.members(body))
 	d.Ref.Namespace = cmp.Or(d.Ref.Namespace, clip(r.namespace))
 	o, err := d.Event()
 	o.Source = observation.SourceAudit
@@ -125,13 +125,15 @@ func (r *Record) call() *observation.Request {
 		Resource:     clip(r.resource),
 		Subresource:  clip(r.subresource),
 		User:         clip(r.userName),
-		Impersonated: jsonx.Text(r.impersonated.Get("username")),
-		CallerPod:    jsonx.Text(r.user.Get(`extra.authentication\.kubernetes\.io/pod-name.0`)),
+		Impersonated: jsonx.Text(gjson.Get(r.impersonated, "username")),
 		UserAgent:    clip(r.userAgent),
 		Code:         r.code,
 		DryRun:       r.dryRun,
 		FailedOpen:   r.failedOpen(),
 		Bodiless:     r.isWrite() && !r.request.Exists() && !r.response.Exists(),
+	}
+	if strings.HasPrefix(r.userName, "system:serviceaccount:") && strings.Contains(r.user, "pod-name") {
+		q.CallerPod = jsonx.Text(gjson.Get(r.user, `extra.authentication\.kubernetes\.io/pod-name.0`))
 	}
 	var sure bool
 	if q.Ref.Kind, sure = trim.Kind(r.group, r.resource); !sure {
@@ -156,11 +158,11 @@ func (r *Record) call() *observation.Request {
 
 func (r *Record) failure(t *trim.Trimmer) *observation.Request {
 	q := r.call()
-	status := r.status
+	status := gjson.Parse(r.status)
 	if r.response.Get("kind").Str == "Status" {
 		status = r.response
 	}
-	text := cmp.Or(status.Get("message").Str, r.status.Get("message").Str, status.Get("reason").Str)
+	text := cmp.Or(status.Get("message").Str, gjson.Get(r.status, "message").Str, status.Get("reason").Str)
 	// The causes of a validation error repeat its message, in pieces.
 	if status.Get("reason").Str != "Invalid" {
 		for cause := range jsonx.Items(status.Get("details.causes")) {
@@ -177,9 +179,16 @@ func (r *Record) failure(t *trim.Trimmer) *observation.Request {
 	return q
 }
 
+func (r *Record) members(body gjson.Result) jsonx.Object {
+	if r.skimmed && r.group == "" {
+		body.Raw = withoutFieldSets(body.Raw, r.subresource != "status" && r.resource != "events")
+	}
+	return jsonx.Split(body)
+}
+
 // open reads a body as the object that ref names, and completes it from ref.
 func (r *Record) open(body gjson.Result, ref observation.Ref) trim.Document {
-	d := trim.Open(jsonx.Split(body))
+	d := trim.Open(r.members(body))
 	d.Ref.Group, d.Ref.Kind = ref.Group, cmp.Or(d.Ref.Kind, ref.Kind)
 	d.Ref.Namespace = cmp.Or(d.Ref.Namespace, ref.Namespace)
 	if body.IsObject() {

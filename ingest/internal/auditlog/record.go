@@ -26,7 +26,11 @@ type Record struct {
 	code                                          int
 	dryRun                                        bool
 
-	user, impersonated, status, annotations, request, response gjson.Result
+	// These are JSON objects, or empty.
+	user, impersonated, status, annotations string
+	request, response                       gjson.Result
+	// skimmed says that the bodies are laid out as an API server writes them.
+	skimmed bool
 }
 
 // IsNative reports whether the members are those of an audit.k8s.io event, which need not say its kind.
@@ -35,16 +39,16 @@ func IsNative(top jsonx.Object) bool {
 }
 
 // Native reads an audit.k8s.io event of any version.
-func Native(top jsonx.Object) Record {
-	r := Record{
+func Native(top jsonx.Object) *Record {
+	r := &Record{
 		ID:           top.Get("auditID").Str,
 		Time:         firstTime(top, "requestReceivedTimestamp", "stageTimestamp", "timestamp"),
 		verb:         top.Get("verb").Str,
 		userAgent:    top.Get("userAgent").Str,
-		user:         jsonx.Embedded(top.Get("user")),
-		impersonated: jsonx.Embedded(top.Get("impersonatedUser")),
-		status:       jsonx.Embedded(top.Get("responseStatus")),
-		annotations:  jsonx.Embedded(top.Get("annotations")),
+		user:         jsonx.Embedded(top.Get("user")).Raw,
+		impersonated: jsonx.Embedded(top.Get("impersonatedUser")).Raw,
+		status:       jsonx.Embedded(top.Get("responseStatus")).Raw,
+		annotations:  jsonx.Embedded(top.Get("annotations")).Raw,
 		request:      body(top.Get("requestObject")),
 		response:     body(top.Get("responseObject")),
 	}
@@ -58,15 +62,15 @@ func IsTableRow(top jsonx.Object) bool {
 }
 
 // TableRow reads a row of Azure's audit tables.
-func TableRow(top jsonx.Object) Record {
-	r := Record{
+func TableRow(top jsonx.Object) *Record {
+	r := &Record{
 		ID:          top.Get("AuditId").Str,
 		Time:        firstTime(top, "RequestReceivedTime", "StageReceivedTime", "TimeGenerated"),
 		verb:        top.Get("Verb").Str,
 		userAgent:   top.Get("UserAgent").Str,
-		user:        jsonx.Embedded(top.Get("User")),
-		status:      jsonx.Embedded(top.Get("ResponseStatus")),
-		annotations: jsonx.Embedded(top.Get("Annotations")),
+		user:        jsonx.Embedded(top.Get("User")).Raw,
+		status:      jsonx.Embedded(top.Get("ResponseStatus")).Raw,
+		annotations: jsonx.Embedded(top.Get("Annotations")).Raw,
 		request:     body(top.Get("RequestObject")),
 		response:    body(top.Get("ResponseObject")),
 	}
@@ -93,10 +97,10 @@ func body(v gjson.Result) gjson.Result {
 
 func (r *Record) complete(stage, uri string, ref gjson.Result) {
 	r.Unfinished = stage == "RequestReceived" || stage == "ResponseStarted"
-	r.userName = r.user.Get("username").Str
-	r.code = cmp.Or(int(r.status.Get("code").Int()), http.StatusOK)
+	r.userName = gjson.Get(r.user, "username").Str
+	r.code = cmp.Or(int(gjson.Get(r.status, "code").Int()), http.StatusOK)
 	path, query, _ := strings.Cut(uri, "?")
-	r.dryRun = strings.Contains("&"+query, "&dryRun=All")
+	r.dryRun = strings.HasPrefix(query, "dryRun=All") || strings.Contains(query, "&dryRun=All")
 	for key, v := range jsonx.Members(ref) {
 		switch key {
 		case "apiGroup":
@@ -140,33 +144,33 @@ func (r *Record) locate(path string) {
 	r.resource, r.name, r.subresource = parts[0], parts[1], parts[2]
 }
 
-// LogEntry reads a Google Cloud log entry, given its audit payload. It reports false if that is not about a
+// LogEntry reads a Google Cloud log entry, given its audit payload. It returns nil if that is not about a
 // call to the Kubernetes API.
-func LogEntry(top jsonx.Object, payload gjson.Result) (Record, bool) {
+func LogEntry(top jsonx.Object, payload gjson.Result) *Record {
 	p := jsonx.Split(payload)
 	method, operation := p.Get("methodName").Str, top.Get("operation")
 	if service := p.Get("serviceName").Str; service != "k8s.io" && (service != "" || !strings.HasPrefix(method, "io.k8s.")) {
-		return Record{}, false
+		return nil
 	}
-	r := Record{
+	r := &Record{
 		ID:          cmp.Or(operation.Get("id").Str, top.Get("insertId").Str),
 		Time:        jsonx.Time(top.Get("timestamp")),
 		Unfinished:  operation.Get("first").Bool() && !operation.Get("last").Bool(),
 		verb:        method[strings.LastIndexByte(method, '.')+1:],
 		userName:    p.Get("authenticationInfo").Get("principalEmail").Str,
 		userAgent:   p.Get("requestMetadata").Get("callerSuppliedUserAgent").Str,
-		status:      p.Get("status"),
-		annotations: top.Get("labels"),
+		status:      p.Get("status").Raw,
+		annotations: top.Get("labels").Raw,
 		request:     body(p.Get("request", "requestJson")),
 		response:    body(p.Get("response", "responseJson")),
 	}
-	r.dryRun = r.annotations.Get(`command\.gke\.io/dryRun`).Exists()
+	r.dryRun = gjson.Get(r.annotations, `command\.gke\.io/dryRun`).Exists()
 	r.locate(p.Get("resourceName").Str)
-	r.code = httpStatus(r.status.Get("code").Int(), r.verb)
+	r.code = httpStatus(gjson.Get(r.status, "code").Int(), r.verb)
 	if r.code >= http.StatusBadRequest && r.response.Get("kind").Str == "Status" {
 		r.code = cmp.Or(int(r.response.Get("code").Int()), r.code)
 	}
-	return r, true
+	return r
 }
 
 // httpStatus undoes Google's mapping to gRPC codes.
@@ -203,11 +207,11 @@ func httpStatus(grpc int64, verb string) int {
 
 // failedOpen names the webhooks that the annotations say were passed over.
 func (r *Record) failedOpen() []string {
-	if !strings.Contains(r.annotations.Raw, "failed-open.") {
+	if find(r.annotations, "failed-open.", len("failed"), 0) < 0 {
 		return nil
 	}
 	var names []string
-	for key, v := range jsonx.Members(r.annotations) {
+	for key, v := range jsonx.Members(gjson.Parse(r.annotations)) {
 		if strings.HasPrefix(key, "failed-open.") && len(names) < 64 {
 			names = append(names, jsonx.Text(v))
 		}

@@ -31,21 +31,16 @@ var (
 // Parse reads one line. It reports false for a line that tells of no trouble. Unless the line is known to come
 // from a DNS server, wordings that any Kubernetes client prints are passed over.
 func Parse(line string, fromServer bool) (observation.DNS, bool) {
-	line = strings.TrimSpace(line)
-	line = line[:min(len(line), maxLine)]
+	line = jsonx.Clip(strings.TrimSpace(line), maxLine)
 	d, ok := failure(line)
 	if !ok {
 		d, ok = trouble(line, fromServer)
 	}
 	if ok {
-		d.Message = jsonx.Clip(line, maxLine)
-		d.Error, d.Name, d.Type = clip(d.Error), clip(d.Name), clip(d.Type)
-		d.Protocol, d.Upstream = clip(d.Protocol), clip(d.Upstream)
+		d.Message = line
 	}
 	return d, ok
 }
-
-func clip(s string) string { return jsonx.Clip(s, jsonx.MaxName) }
 
 // failure reads the lines that tell of failed queries. Each pattern is tried only after a plain search.
 func failure(line string) (observation.DNS, bool) {

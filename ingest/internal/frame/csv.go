@@ -32,7 +32,7 @@ func (s *splitter) findHeader() bool {
 
 // header returns the columns, if one of them is known to hold a record or the core of one.
 func header(line []byte, comma rune) []string {
-	columns, err := Cells(line, comma)
+	columns, err := Cells(strings.ToValidUTF8(string(line), "\uFFFD"), comma)
 	if err != nil {
 		return nil
 	}
@@ -63,8 +63,8 @@ func columnName(column string) string {
 }
 
 // Cells cuts one CSV row into its cells.
-func Cells(row []byte, comma rune) ([]string, error) {
-	r := csv.NewReader(bytes.NewReader(row))
+func Cells(row string, comma rune) ([]string, error) {
+	r := csv.NewReader(strings.NewReader(row))
 	r.Comma, r.LazyQuotes, r.TrimLeadingSpace = comma, true, comma != '\t'
 	return r.Read()
 }

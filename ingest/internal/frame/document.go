@@ -148,11 +148,11 @@ func (s *splitter) member(name string, top bool) error {
 	}
 	switch name {
 	case "kind":
-		s.about.Kind = jsonx.Text(gjson.ParseBytes(value))
+		s.about.Kind = jsonx.Text(gjson.Parse(strings.Clone(jsonx.UTF8(value))))
 	case "apiVersion":
-		s.about.APIVersion = jsonx.Text(gjson.ParseBytes(value))
+		s.about.APIVersion = jsonx.Text(gjson.Parse(strings.Clone(jsonx.UTF8(value))))
 	case "logStream":
-		s.about.Stream = jsonx.Text(gjson.ParseBytes(value))
+		s.about.Stream = jsonx.Text(gjson.Parse(strings.Clone(jsonx.UTF8(value))))
 	}
 	return nil
 }

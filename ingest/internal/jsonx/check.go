@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 	"unsafe"
 
@@ -32,12 +33,23 @@ func (o Object) Get(names ...string) gjson.Result {
 	for _, name := range names {
 		for i := range o {
 			if o[i].Name == name && o[i].Raw != "null" {
-				return gjson.Parse(o[i].Raw)
+				return Parse(o[i].Raw)
 			}
 		}
 	}
 	return gjson.Result{}
 }
+
+// Parse is gjson.Parse for exactly one encoded value, whose end it need not look for.
+func Parse(raw string) gjson.Result {
+	if len(raw) >= len(`""`) && raw[0] == '"' && strings.IndexByte(raw, '\\') < 0 {
+		return gjson.Result{Type: gjson.String, Raw: raw, Str: raw[1 : len(raw)-1]}
+	}
+	return gjson.Parse(raw)
+}
+
+// Unquote returns the string that raw encodes, and "" for any other value.
+func Unquote(raw string) string { return Parse(raw).Str }
 
 // Has reports whether the named member is present.
 func (o Object) Has(name string) bool {
@@ -51,10 +63,14 @@ func (o Object) Has(name string) bool {
 
 // Split cuts an object that is known to be valid into its members.
 func Split(v gjson.Result) Object {
-	var o Object
-	for name, value := range Members(v) {
-		o = append(o, Member{name, value.Raw})
+	if !v.IsObject() {
+		return nil
 	}
+	o := make(Object, 0, 10)
+	v.ForEach(func(name, value gjson.Result) bool {
+		o = append(o, Member{name.Str, value.Raw})
+		return true
+	})
 	return o
 }
 
@@ -89,7 +105,7 @@ func (c *Checker) Check(text string) error {
 // members, found in the same pass, which are good until the next call.
 func (c *Checker) Next(text string) (members Object, n int, err error) {
 	c.reset(text)
-	c.members = c.members[:0]
+	c.members = slices.Grow(c.members[:0], 24)
 	if c.dec.PeekKind() == '{' {
 		err = c.object(text)
 	} else {
@@ -118,7 +134,7 @@ func (c *Checker) object(text string) error {
 		if err != nil {
 			return err
 		}
-		c.members = append(c.members, Member{gjson.Parse(name).Str, value})
+		c.members = append(c.members, Member{Unquote(name), value})
 	}
 	_, err := c.dec.ReadToken()
 	return err
@@ -133,9 +149,13 @@ func (c *Checker) raw(text string) (string, error) {
 	return text[end-len(value) : end], nil
 }
 
-// tooDeep counts brackets first, which is many times faster than following them and nearly always enough.
+// MayBeTooDeep counts brackets, which is many times faster than following them and nearly always enough.
+func MayBeTooDeep(text string) bool {
+	return len(text) > MaxDepth && strings.Count(text, "{")+strings.Count(text, "[") > MaxDepth
+}
+
 func (c *Checker) tooDeep(text string) bool {
-	if len(text) <= MaxDepth || strings.Count(text, "{")+strings.Count(text, "[") <= MaxDepth {
+	if !MayBeTooDeep(text) {
 		return false
 	}
 	c.reset(text)

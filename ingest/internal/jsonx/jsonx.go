@@ -1,7 +1,7 @@
 // Package jsonx reads single values out of JSON without decoding the rest of it.
 //
-// Input is first checked and cut into members by a Checker. Its values are then read in place with gjson, and
-// whatever is kept is copied out by Text, so that a short string never pins a large buffer.
+// Input is first checked and cut into members by a Checker. Its values are then read in place with gjson, so
+// every string points into the input until it is copied out.
 package jsonx
 
 import (
@@ -21,6 +21,14 @@ const MaxName = 320
 // View reads b as a string without copying it. The bytes must not change while the string is in use.
 func View(b []byte) string {
 	return unsafe.String(unsafe.SliceData(b), len(b))
+}
+
+// UTF8 is View for input, in which it replaces what is not UTF-8.
+func UTF8(b []byte) string {
+	if utf8.Valid(b) {
+		return View(b)
+	}
+	return strings.ToValidUTF8(View(b), "\uFFFD")
 }
 
 // Members yields an object's members, and nothing for any other value.
@@ -53,20 +61,17 @@ func Embedded(v gjson.Result) gjson.Result {
 	return gjson.Parse(text)
 }
 
-// Text returns a bounded copy of a string value, and "" for any other value.
+// Text returns a string value cut to MaxName, and "" for any other value.
 func Text(v gjson.Result) string {
 	return Clip(v.Str, MaxName)
 }
 
-// Clip returns a copy of s that is valid UTF-8, with an ellipsis in place of all past limit bytes.
+// Clip puts an ellipsis in place of all past limit bytes.
 func Clip(s string, limit int) string {
 	if len(s) > limit {
 		return strings.ToValidUTF8(s[:limit], "") + "…"
 	}
-	if !utf8.ValidString(s) {
-		return strings.ToValidUTF8(s, "\uFFFD")
-	}
-	return strings.Clone(s)
+	return s
 }
 
 // Time reads a time in the spellings of ParseTime. It is zero for anything else.

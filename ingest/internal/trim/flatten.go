@@ -70,9 +70,7 @@ func (f *flattener) add(value string) {
 // push adds a step to the path, and returns the length to cut it back to.
 func (f *flattener) push(key string, bracket bool) int {
 	mark := len(f.path)
-	if len(key) > jsonx.MaxName || !isASCII(key) {
-		key = jsonx.Clip(key, jsonx.MaxName)
-	}
+	key = jsonx.Clip(key, jsonx.MaxName)
 	switch {
 	case bracket || !plainWord(key):
 		f.path = append(append(append(f.path, '['), key...), ']')
@@ -207,7 +205,7 @@ func (f *flattener) scalar(z zone, v gjson.Result) {
 	case text == "":
 		f.add(`""`)
 	default:
-		f.add(jsonx.Clip(text, limit))
+		f.add(text)
 	}
 }
 
@@ -291,13 +289,4 @@ func plainWord(s string) bool {
 		}
 	}
 	return s != ""
-}
-
-func isASCII(s string) bool {
-	for i := range len(s) {
-		if s[i] >= 0x80 {
-			return false
-		}
-	}
-	return true
 }

@@ -2,6 +2,8 @@ package trim
 
 import (
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 )
@@ -70,7 +72,8 @@ func Kind(group, resource string) (kind string, sure bool) {
 	case len(kind) > 1:
 		kind = strings.TrimSuffix(kind, "s")
 	}
-	return jsonx.Clip(strings.ToUpper(kind[:1])+kind[1:], jsonx.MaxName), false
+	first, size := utf8.DecodeRuneInString(kind)
+	return jsonx.Clip(string(unicode.ToUpper(first))+kind[size:], jsonx.MaxName), false
 }
 
 // ClusterScoped reports whether a built-in kind that is often given a namespace, by Events, owner references

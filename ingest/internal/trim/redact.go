@@ -165,7 +165,7 @@ func Message(text string) string {
 }
 
 func unquote(text string) string {
-	text = text[:min(len(text), 64*maxMessage)]
+	text = jsonx.Clip(text, 64*maxMessage)
 	// A refused pod update is followed by a diff of its spec.
 	if invalid := strings.Index(text, " is invalid: "); invalid >= 0 {
 		if end := strings.IndexByte(text[invalid:], '\n'); end >= 0 {

@@ -12,8 +12,9 @@ import (
 type codec struct {
 	reading bool
 	out     []byte
-	// in is what is left to read. Strings are cut from it, so that a whole observation costs one copy.
+	// in is read from offset at. Strings are cut from it, so that a whole observation costs one copy.
 	in string
+	at int
 }
 
 func (c *codec) uint(v *uint64) {
@@ -23,8 +24,8 @@ func (c *codec) uint(v *uint64) {
 	}
 	*v = 0
 	for shift := 0; ; shift += 7 {
-		b := c.in[0]
-		c.in = c.in[1:]
+		b := c.in[c.at]
+		c.at++
 		if *v |= uint64(b&0x7f) << shift; b < 0x80 {
 			return
 		}
@@ -53,12 +54,21 @@ func (c *codec) bools(all ...*bool) {
 }
 
 func (c *codec) strings(all ...*string) {
+	if !c.reading {
+		out := c.out
+		for _, v := range all {
+			if out = binary.AppendUvarint(out, uint64(len(*v))); *v != "" {
+				out = append(out, *v...)
+			}
+		}
+		c.out = out
+		return
+	}
 	for _, v := range all {
-		n := uint64(len(*v))
-		if c.uint(&n); !c.reading {
-			c.out = append(c.out, *v...)
-		} else if n > 0 {
-			*v, c.in = c.in[:n], c.in[n:]
+		var n uint64
+		if c.uint(&n); n > 0 {
+			*v = c.in[c.at : c.at+int(n)]
+			c.at += int(n)
 		}
 	}
 }
@@ -76,8 +86,11 @@ func (c *codec) time(v *time.Time) {
 }
 
 func optional[T any](c *codec, v **T, each func(*codec, *T)) {
-	set := *v != nil
-	if c.bools(&set); !set {
+	var set uint64
+	if *v != nil {
+		set = 1
+	}
+	if c.uint(&set); set == 0 {
 		return
 	}
 	if c.reading {

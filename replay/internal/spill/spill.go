@@ -97,6 +97,10 @@ func NewSorter(runSize int) *Sorter {
 func (s *Sorter) Take(b *Batch) error {
 	s.mu.Lock()
 	into := s.current
+	// Growing step by step would copy a large run many times over.
+	if need := len(into.codec.out) + len(b.codec.out); need > cap(into.codec.out) && need > s.runSize/16 {
+		into.codec.out = slices.Grow(into.codec.out, s.runSize+len(b.codec.out)-len(into.codec.out))
+	}
 	for _, e := range b.entries {
 		e.offset += len(into.codec.out)
 		into.entries = append(into.entries, e)

@@ -1,0 +1,171 @@
+package auditlog
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"aftershock.dev/aftershock/ingest/internal/jsonx"
+)
+
+// Most bytes of an audit log are of no use: the bodies of leases, the request of an update, the field sets in
+// managedFields. An API server always writes its members in one order, so a plain search for their names cuts
+// a line into them without going through those bytes. A name cannot be mistaken for text within a string, where
+// its quotes would be escaped. Wherever a line is not exactly as expected it is left to the full decoder, and
+// a test holds the two to the same outcome.
+
+const (
+	userKey        = `,"user":`
+	impersonateKey = `,"impersonatedUser":`
+	addressesKey   = `,"sourceIPs":`
+	requestKey     = `,"requestObject":`
+	responseKey    = `,"responseObject":`
+	receivedKey    = `,"requestReceivedTimestamp":`
+)
+
+// Skim reads a line that an API server wrote itself. It reports false for one that is laid out in any other way,
+// is cut short or runs into another record. Damage within a member's value may go unnoticed.
+func Skim(line string, r *Record) bool {
+	rest, ok := strings.CutPrefix(line, `{"kind":"Event","apiVersion":"audit.k8s.io/v1"`)
+	if !ok || jsonx.MayBeTooDeep(line) || find(rest, `"auditID":`, len(`"audit`), 64) >= 0 {
+		return false
+	}
+	c := cutter(rest)
+	*r = Record{skimmed: true}
+	level := c.text(`,"level":`)
+	r.ID = c.text(`,"auditID":`)
+	stage, uri := c.text(`,"stage":`), c.text(`,"requestURI":`)
+	r.verb = c.text(`,"verb":`)
+	r.user = c.before(userKey, find(string(c), addressesKey, len(`,"source`), 0))
+	if i := find(r.user, impersonateKey, len(`,"impersonated`), 0); i >= 0 {
+		r.user, r.impersonated = r.user[:i], r.user[i+len(impersonateKey):]
+	}
+	c.before(addressesKey, strings.Index(string(c), `"]`)+len(`"]`))
+	r.userAgent = c.text(`,"userAgent":`)
+	ref := c.before(`,"objectRef":`, strings.IndexByte(string(c), '}')+1)
+	r.status = c.status()
+
+	// The bodies lie between here and the time. Either name may come again within them, as anybody can write a body.
+	bodies := c.before("", findOnly(string(c), receivedKey, len(`,"request`)))
+	if at := findOnly(bodies, responseKey, len(`,"response`)); at >= 0 && level == "RequestResponse" {
+		bodies, r.response = bodies[:at], body(gjson.Parse(bodies[at+len(responseKey):]))
+	} else if at != absent {
+		return false
+	}
+	request, ok := strings.CutPrefix(bodies, requestKey)
+	r.request = body(gjson.Parse(request))
+	r.Time = jsonx.ParseTime(c.text(receivedKey))
+	c.text(`,"stageTimestamp":`)
+	if strings.HasSuffix(string(c), `"}}`) {
+		r.annotations = c.before(`,"annotations":`, len(c)-1)
+	}
+	if c != "}" || ok != (bodies != "") || r.Time.IsZero() || r.verb == "" || !strings.HasSuffix(r.user, "}") {
+		return false
+	}
+	r.complete(stage, uri, gjson.Parse(ref))
+	return true
+}
+
+// cutter is the rest of a line. Each method takes a member off its front, if that has the given key.
+type cutter string
+
+// before takes the value that ends at an offset.
+func (c *cutter) before(key string, end int) string {
+	rest := string(*c)
+	if !strings.HasPrefix(rest, key) || end < len(key) {
+		return ""
+	}
+	*c = cutter(rest[end:])
+	return rest[len(key):end]
+}
+
+// status takes the response's status, which is short unless it tells of a failure.
+func (c *cutter) status() string {
+	const key, plain = `,"responseStatus":`, `,"responseStatus":{"metadata":{},"code":200}`
+	rest := string(*c)
+	if len(rest) > len(plain) && strings.HasPrefix(rest, plain[:len(plain)-len("200}")]) && rest[len(plain)-1] == '}' {
+		return c.before(key, len(plain))
+	}
+	if !strings.HasPrefix(rest, key) {
+		return ""
+	}
+	// gjson reads the rest of the line as if it were the members of an object.
+	return c.before(key, len(key)+len(gjson.Get("{"+rest[1:], "responseStatus").Raw))
+}
+
+func (c *cutter) text(key string) string {
+	rest, ok := strings.CutPrefix(string(*c), key)
+	if !ok || len(rest) < len(`""`) || rest[0] != '"' {
+		return ""
+	}
+	end := 1 + strings.IndexByte(rest[1:], '"')
+	if end > 0 && strings.IndexByte(rest[:end], '\\') < 0 {
+		*c = cutter(rest[end+1:])
+		return rest[1:end]
+	}
+	v := gjson.Parse(rest)
+	*c = cutter(rest[len(v.Raw):])
+	return v.Str
+}
+
+const (
+	absent   = -1
+	repeated = -2
+)
+
+// find returns the offset of key in text, looking from an offset on. It searches for key[rare:], as a search
+// is many times faster if it begins with a rare byte, such as a capital.
+func find(text, key string, rare, from int) int {
+	for from < len(text) {
+		i := strings.Index(text[from:], key[rare:])
+		if i < 0 {
+			break
+		}
+		if from += i + len(key) - rare; strings.HasSuffix(text[:from], key) {
+			return from - len(key)
+		}
+	}
+	return absent
+}
+
+func findOnly(text, key string, rare int) int {
+	at := find(text, key, rare, 0)
+	if at >= 0 && find(text, key, rare, at+len(key)) >= 0 {
+		return repeated
+	}
+	return at
+}
+
+// withoutFieldSets returns a built-in object that an API server wrote, less the bulk of its managedFields. It
+// keeps the managers' names and times if asked to, but never those of status writes.
+func withoutFieldSets(object string, managers bool) string {
+	const (
+		listKey  = `"managedFields":[`
+		entryKey = `{"manager":`
+		setKey   = `,"fieldsType":"FieldsV1","fieldsV1":{`
+	)
+	start := find(object, listKey+entryKey, len(`"managed`), 0) + len(listKey)
+	if start < len(listKey) {
+		return object
+	}
+	// The list is the last member of metadata, and holds no other.
+	end := find(object, `}]},"`, 1, start) + 1
+	if end == 0 || strings.IndexByte(object[start:end], '[') >= 0 {
+		return object
+	}
+	var kept []string
+	for list := object[start:end]; managers && list != ""; {
+		set, next := find(list, setKey, len(`,"fieldsType":"`), 0), len(list)
+		if set < 0 || !strings.HasPrefix(list, entryKey) {
+			return object
+		}
+		if following := find(list, setKey, len(`,"fieldsType":"`), set+len(setKey)); following >= 0 {
+			next = strings.LastIndexByte(list[:following], '{')
+		}
+		if !strings.HasSuffix(strings.TrimSuffix(list[:next], ","), `,"subresource":"status"}`) {
+			kept = append(kept, list[:set]+"}")
+		}
+		list = list[next:]
+	}
+	return object[:start] + strings.Join(kept, ",") + object[end:]
+}
