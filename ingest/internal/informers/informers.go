@@ -40,8 +40,8 @@ type Informers struct {
 func New(settings Settings, env source.Env, client *kube.Client, pods Pods) *Informers {
 	in := &Informers{
 		client:  client,
-		objects: &group{source: observation.SourceObjects, queue: source.NewQueue(env)},
-		events:  &group{source: observation.SourceEvents, queue: source.NewQueue(env), delay: eventDelay},
+		objects: newGroup(env, observation.SourceObjects, 0),
+		events:  newGroup(env, observation.SourceEvents, eventDelay),
 	}
 	for _, kind := range settings.Kinds() {
 		k := newInformer(kind, env, client)
@@ -101,14 +101,22 @@ type group struct {
 	delay     time.Duration
 	informers []*informer
 	queue     *source.Queue
-	// order is held from reading the clock to queueing, so that nothing follows a heartbeat that covers it.
-	order sync.Mutex
+	// turn is held from reading the clock to queueing, so that nothing follows a heartbeat that covers it.
+	turn chan struct{}
+}
+
+func newGroup(env source.Env, name observation.Source, delay time.Duration) *group {
+	return &group{source: name, delay: delay, queue: source.NewQueue(env), turn: make(chan struct{}, 1)}
 }
 
 // put queues an observation. One without a time is given the present.
 func (g *group) put(ctx context.Context, o observation.Observation) error {
-	g.order.Lock()
-	defer g.order.Unlock()
+	select {
+	case g.turn <- struct{}{}:
+		defer func() { <-g.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if o.Time.IsZero() {
 		o.Time = time.Now().UTC()
 	}

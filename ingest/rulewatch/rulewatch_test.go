@@ -1,0 +1,101 @@
+package rulewatch_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+
+	"aftershock.dev/aftershock/ingest/internal/sourcetest"
+	"aftershock.dev/aftershock/ingest/rulewatch"
+)
+
+// engine takes every rule that has a title.
+type engine struct {
+	sync.Mutex
+	applied []string
+	err     error
+	fired   time.Time
+}
+
+func (e *engine) watch(t *testing.T, api *sourcetest.APIServer) {
+	watcher, err := rulewatch.New(api.Config(), rulewatch.Options{
+		Apply: func(_ context.Context, manifests []rulewatch.Manifest) (map[string]string, error) {
+			e.Lock()
+			defer e.Unlock()
+			var names []string
+			problems := map[string]string{}
+			for _, m := range manifests {
+				if names = append(names, m.Name); !gjson.GetBytes(m.Text, "spec.title").Exists() {
+					problems[m.Name] = "needs a title"
+				}
+			}
+			if e.err == nil {
+				e.applied = append(e.applied, strings.Join(names, "+"))
+			}
+			return problems, e.err
+		},
+		LastFired: func() map[string]time.Time {
+			e.Lock()
+			defer e.Unlock()
+			return map[string]time.Time{"good": e.fired}
+		},
+	})
+	require.NoError(t, err)
+	sourcetest.Start(t, func(ctx context.Context) { _ = watcher.Run(ctx) })
+}
+
+// after changes the engine, lets time pass and lists the sets that were applied so far.
+func (e *engine) after(d time.Duration, change func()) []string {
+	e.Lock()
+	change()
+	e.Unlock()
+	time.Sleep(d)
+	e.Lock()
+	defer e.Unlock()
+	return slices.Clone(e.applied)
+}
+
+func TestRulesAreAppliedAndTheirStatusIsKept(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, e := sourcetest.NewAPIServer(), &engine{}
+		status := func(name string) string { return gjson.GetBytes(api.Get("rules", name), "status").Raw }
+		require.Equal(t, []string{""}, e.after(time.Second, func() { e.watch(t, api) }))
+
+		require.Equal(t, []string{"", "bad+good"}, e.after(time.Second, func() {
+			api.Put("rules", `{"metadata":{"name":"good","generation":1},"spec":{"title":"x"}}`)
+			api.Put("rules", `{"metadata":{"name":"bad","generation":3},"spec":{}}`)
+		}))
+		require.JSONEq(t, `{"observedGeneration":1,"state":"Active"}`, status("good"))
+		require.JSONEq(t, `{"observedGeneration":3,"state":"Invalid","error":"needs a title"}`, status("bad"))
+
+		// A firing is written once, is not forgotten, and applies nothing anew.
+		e.after(time.Minute, func() { e.fired = time.Date(2000, 1, 1, 0, 0, 1, 5, time.UTC) })
+		require.Len(t, e.after(time.Minute, func() { e.fired = time.Time{} }), 2)
+		require.JSONEq(t, `{"observedGeneration":1,"state":"Active","lastFired":"2000-01-01T00:00:01Z"}`, status("good"))
+		require.Equal(t, 3, strings.Count(strings.Join(api.Requests(), " "), "PATCH"))
+
+		require.Len(t, e.after(time.Minute, func() {
+			e.err = errors.New("the stream is down")
+			api.Delete("rules", "bad")
+		}), 2)
+		require.Equal(t, []string{"", "bad+good", "good"}, e.after(10*time.Second, func() { e.err = nil }))
+	})
+}
+
+func TestNothingIsAppliedUntilTheResourceIsInstalled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, e := sourcetest.NewAPIServer(), &engine{}
+		api.Refuse("rules", http.StatusNotFound)
+		require.Empty(t, e.after(time.Hour, func() { e.watch(t, api) }))
+		require.Len(t, e.after(time.Minute, func() { api.Refuse("rules", 0) }), 1)
+	})
+}
