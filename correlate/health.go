@@ -1,0 +1,77 @@
+package correlate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/rules"
+)
+
+// Health says how well the engine sees its cluster.
+func (e *Engine) Health() incident.Health {
+	stats := e.matcher.Stats()
+	health := incident.Health{
+		Cluster: e.options.Cluster, Sources: e.head.Sources.Health(), Unseen: e.unseen(), Objects: e.model.Size(),
+		Late: stats.Late, Duplicates: e.head.Duplicates, Gaps: e.head.Gaps, Evictions: e.model.Evictions(), RuleErrors: stats.Errors,
+	}
+	for limit, count := range map[string]uint64{"keys": stats.EvictedKeys, "signals": stats.EvictedSignals, "ids": e.head.Forgotten} {
+		if count > 0 {
+			health.Evictions[limit] = count
+		}
+	}
+	fleet := e.head.Sources.Has(observation.SourceIncidents)
+	for _, rule := range e.set.Rules() {
+		// A fleet runs only the fleet's rules and a cluster only the others, so neither is blind to the rest.
+		if slices.Equal(rule.Reads(), []string{rules.TypeIncident}) == fleet && rule.Blind(e.head.Sources.Provides) {
+			health.Blind = append(health.Blind, rule.Name())
+		}
+	}
+	e.book.Health(&health)
+	return health
+}
+
+// unseen says which inputs are missing, and what that hides.
+func (e *Engine) unseen() []string {
+	has := e.head.Sources.Has
+	if has(observation.SourceIncidents) {
+		return nil
+	}
+	var notes []string
+	note := func(applies bool, text string) {
+		if applies {
+			notes = append(notes, text)
+		}
+	}
+	audit, objects := has(observation.SourceAudit), has(observation.SourceObjects)
+	note(!audit && (!objects || e.model.Watched("", "Pod")),
+		"No audit log: who made a change is only a hint, and changes to Secrets, refused requests and webhooks that fail open cannot be seen.")
+	note(!audit && objects && !e.model.Watched("", "Pod"), "No audit log: a dump shows how objects stood, but no change, so no cause can be named.")
+	note(!objects, "No object listing: only objects that were written to are known, so old values, selectors and budgets may be missing.")
+	note(audit && e.model.Bodiless() && !e.model.Watched("", "Pod"), "The audit log has no bodies: it shows who wrote to an object, but not what.")
+	note(!has(observation.SourceEvents) && !audit, "No Events: failed mounts and preemption cannot be seen.")
+	note(!has(observation.SourceDNS), "No DNS logs: failing lookups cannot be seen.")
+	for _, source := range e.head.Sources.Health() {
+		note(source.Silent, fmt.Sprintf("The %s source is silent, so the rules that read it cannot resolve.", source.Name))
+	}
+	note(e.head.Gap != "" && e.head.Now.Sub(e.head.GapAt) < e.options.Lookback, "Observations were lost, and a cause may be among them: "+e.head.Gap)
+	return notes
+}
+
+// sourceSignal tells the rules that an input has gone silent, or has come back.
+func (e *Engine) sourceSignal(name observation.Source, at time.Time) *rules.Signal {
+	source := e.head.Sources.ByName[name]
+	signal := &rules.Signal{
+		ID: fmt.Sprintf("source/%s@%d", name, at.UnixNano()), Type: rules.TypeState, Time: at, Cluster: e.options.Cluster,
+		Group: "aftershock.dev", Kind: "Source", Name: string(name), Text: "The " + string(name) + " source is back",
+		State: rules.State{Ready: !source.Silent},
+	}
+	if source.Silent {
+		signal.State.Message = cmp.Or(source.Problem, "its heartbeats have stopped")
+		signal.Text = "The " + string(name) + " source is silent: " + signal.State.Message
+	}
+	return signal
+}

@@ -1,0 +1,250 @@
+package casebook
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	"aftershock.dev/aftershock/correlate/incident"
+)
+
+const (
+	maxMembers      = 200
+	maxDevelopments = 50
+	maxRelated      = 5
+)
+
+// caseFile is what an incident has beyond its findings.
+type caseFile struct {
+	ID       string    `cbor:"1,keyasint"`
+	Revision int       `cbor:"2,keyasint"`
+	Opened   time.Time `cbor:"3,keyasint"`
+	// Members, Lead and Source hold the IDs of findings.
+	Members []string `cbor:"4,keyasint"`
+	Lead    string   `cbor:"5,keyasint"`
+	Source  string   `cbor:"6,keyasint,omitempty"`
+	// Cause and Severity are as last announced.
+	Cause        string                 `cbor:"7,keyasint,omitempty"`
+	Severity     incident.Severity      `cbor:"8,keyasint"`
+	Developments []incident.Development `cbor:"9,keyasint,omitempty"`
+	Related      []string               `cbor:"10,keyasint,omitempty"`
+	Acknowledged *incident.Mark         `cbor:"11,keyasint,omitempty"`
+	ResolvedBy   *incident.Mark         `cbor:"12,keyasint,omitempty"`
+	// Stale says that it has changed since it was Announced.
+	Stale     bool      `cbor:"13,keyasint,omitempty"`
+	Announced time.Time `cbor:"14,keyasint,omitzero"`
+	// Folded counts the signals of findings that the bound pushed out.
+	Folded int `cbor:"15,keyasint,omitempty"`
+	// Last is the incident as last worded, for the day that late data takes all its findings away.
+	Last *incident.Incident `cbor:"16,keyasint,omitempty"`
+
+	// revised says that one of its findings changed materially in this step.
+	revised bool
+}
+
+// assign gives each group an incident: the oldest that any of its findings was in, or a new one.
+func (b *Book) assign(groups []group) {
+	taken, heirs := map[string]bool{}, map[string]string{}
+	for i := range groups {
+		g := &groups[i]
+		if g.lead.rule.Spec.Supporting {
+			b.release(g)
+			continue
+		}
+		c := b.caseFor(g, taken)
+		taken[c.ID] = true
+		for _, f := range g.members {
+			if f.Case != c.ID {
+				heirs[f.Case], f.Case, c.revised = c.ID, c.ID, true
+				b.mark(findingKey + f.ID)
+			}
+		}
+		b.update(c, g)
+	}
+	for _, c := range b.sortedCases() {
+		switch {
+		case !taken[c.ID]:
+			b.withdraw(c, heirs[c.ID])
+		case !slices.ContainsFunc(c.Members, func(id string) bool { return !b.findings[id].Match.Final }):
+			b.close(c)
+		}
+	}
+}
+
+// release lets go of supporting symptoms that have joined nothing.
+func (b *Book) release(g *group) {
+	for _, f := range g.members {
+		if f.Case != "" {
+			f.Case = ""
+			b.mark(findingKey + f.ID)
+		}
+		if f.Match.Final {
+			b.drop(f)
+		}
+	}
+}
+
+func (b *Book) caseFor(g *group, taken map[string]bool) *caseFile {
+	var oldest *caseFile
+	for _, f := range g.members {
+		c := b.cases[f.Case]
+		// What somebody resolved by hand stays resolved, but takes in no symptom that began later.
+		if c != nil && c.ResolvedBy != nil && slices.ContainsFunc(g.members, func(m *finding) bool { return reopens(m, c) }) {
+			continue
+		}
+		if c != nil && !taken[c.ID] && (oldest == nil || c.Opened.Before(oldest.Opened)) {
+			oldest = c
+		}
+	}
+	if oldest != nil {
+		return oldest
+	}
+	c := &caseFile{Opened: g.lead.Match.Fired, Related: b.related(g.lead)}
+	for attempt := 0; c.ID == "" || b.cases[c.ID] != nil || b.archive[c.ID] != nil; attempt++ {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%s\x00%s\x00%d\x00%d", b.model.Cluster, g.lead.ruleKey(), g.lead.Match.Began.UnixNano(), attempt))
+		c.ID = hex.EncodeToString(sum[:6])
+	}
+	b.cases[c.ID] = c
+	return c
+}
+
+func reopens(f *finding, c *caseFile) bool {
+	return f.Match.Began.After(c.ResolvedBy.At) && f.Match.Strong && !f.rule.Spec.Supporting
+}
+
+// related finds the open warnings about what an incident depends on, and its previous occurrence.
+func (b *Book) related(lead *finding) []string {
+	var ids []string
+	first := lead.Match.Samples[0]
+	for _, f := range b.sortedFindings() {
+		warned := f.rule.Spec.Risk && f.Match.Samples[0].Admission.By != "" && f.Match.Samples[0].Admission.By == first.Admission.By
+		if f != lead && f.Case != "" && (warned || f.ruleKey() == lead.ruleKey()) && !slices.Contains(ids, f.Case) {
+			ids = append(ids, f.Case)
+		}
+	}
+	var previous *incident.Incident
+	for _, ended := range b.archive {
+		if ended.Rule == lead.Rule && ended.State == incident.Resolved && ended.Object == subjectOf(lead) &&
+			(previous == nil || cmp.Or(ended.OpenedAt.Compare(previous.OpenedAt), cmp.Compare(ended.ID, previous.ID)) > 0) {
+			previous = ended
+		}
+	}
+	if previous != nil {
+		ids = append(ids, previous.ID)
+	}
+	return ids[max(0, len(ids)-maxRelated):]
+}
+
+// update brings a case in line with its group, notes what is news, and announces it if anything changed.
+func (b *Book) update(c *caseFile, g *group) {
+	b.fold(c, g)
+	members, source, cause := make([]string, len(g.members)), "", ""
+	severity := g.lead.severity()
+	for i, f := range g.members {
+		if members[i] = f.ID; f.severity().Rank() > severity.Rank() {
+			severity = f.severity()
+		}
+	}
+	if g.source != nil {
+		source, cause = g.source.ID, g.cause().ID
+	}
+	if !c.revised && c.Lead == g.lead.ID && c.Source == source && slices.Equal(c.Members, members) {
+		return
+	}
+	if c.Revision > 0 {
+		b.noteNews(c, g, severity)
+	}
+	c.Members, c.Lead, c.Source, c.Cause, c.Severity, c.revised = members, g.lead.ID, source, cause, severity, false
+	b.announce(c)
+	if c.Last == nil {
+		first := b.render(c)
+		c.Last = &first
+	}
+}
+
+// fold keeps an incident that goes on for long within its bound, by forgetting its oldest ended findings.
+func (b *Book) fold(c *caseFile, g *group) {
+	extra := len(g.members) - maxMembers
+	g.members = slices.DeleteFunc(g.members, func(f *finding) bool {
+		if extra <= 0 || !f.Match.Final || f == g.lead || f == g.source {
+			return false
+		}
+		extra--
+		c.Folded += f.Match.Count
+		b.drop(f)
+		return true
+	})
+}
+
+func (b *Book) noteNews(c *caseFile, g *group, severity incident.Severity) {
+	now := b.head.Now
+	for _, f := range g.members {
+		now = latest(now, f.Match.Fired)
+	}
+	// What is settled within moments of the opening is part of the first message, and no news.
+	if now.Sub(c.Opened) < time.Second && severity == c.Severity {
+		return
+	}
+	switch cause := g.cause(); {
+	case cause != nil && cause.ID != c.Cause:
+		c.develop("cause/"+cause.ID, now, incident.CauseRevised, "The cause is now taken to be this: "+sentence(cause))
+	case cause == nil && c.Cause != "":
+		c.develop("cause/not/"+c.Cause, now, incident.CauseRevised, "The change named earlier is no longer blamed.")
+	}
+	if severity.Rank() > c.Severity.Rank() {
+		c.develop("severity/"+string(severity), now, incident.Escalated, "Now "+string(severity)+": "+b.title(g.lead, g.source))
+	}
+	for _, f := range g.members {
+		// One of each rule is news. The rest is in the list of symptoms.
+		known := slices.ContainsFunc(c.Members, func(id string) bool {
+			old := b.findings[id]
+			return old != nil && (old.Rule == f.Rule || slices.Contains(old.rule.Spec.Supersedes, f.Rule) || slices.Contains(f.rule.Spec.Supersedes, old.Rule))
+		})
+		if !known && (f != g.lead || severity == c.Severity) {
+			c.develop("joined/"+f.Rule, f.Match.Fired, incident.Joined, "Also: "+b.title(f, nil))
+		}
+	}
+}
+
+func (c *caseFile) develop(id string, at time.Time, kind incident.DevelopmentKind, text string) bool {
+	if len(c.Developments) >= maxDevelopments || slices.ContainsFunc(c.Developments, func(d incident.Development) bool { return d.ID == id }) {
+		return false
+	}
+	c.Developments = append(c.Developments, incident.Development{ID: id, Time: at.UTC(), Kind: kind, Text: text})
+	return true
+}
+
+func (b *Book) announce(c *caseFile) {
+	c.Revision++
+	c.Stale, c.Announced = false, latest(b.head.Now, c.Opened)
+	b.head.Unsent[c.ID] = true
+	b.mark(caseKey + c.ID)
+}
+
+// withdraw ends an incident whose findings were undone, or went to another. One resolved by hand stays resolved.
+func (b *Book) withdraw(c *caseFile, heir string) {
+	b.announce(c)
+	ended := *c.Last
+	at := latest(b.head.Now, c.Opened).UTC()
+	ended.Revision, ended.Developments, ended.Acknowledged, ended.ResolvedBy = c.Revision, c.Developments, c.Acknowledged, c.ResolvedBy
+	ended.State, ended.MergedInto, ended.ResolvedAt = incident.Withdrawn, heir, &at
+	if c.ResolvedBy != nil {
+		ended.State, ended.MergedInto, ended.ResolvedAt = incident.Resolved, "", &c.ResolvedBy.At
+	}
+	delete(b.cases, c.ID)
+	b.shelve(&ended)
+}
+
+// close archives an incident that nothing can change any more.
+func (b *Book) close(c *caseFile) {
+	ended := b.render(c)
+	delete(b.cases, c.ID)
+	b.mark(caseKey + c.ID)
+	for _, id := range c.Members {
+		b.drop(b.findings[id])
+	}
+	b.shelve(&ended)
+}

@@ -1,0 +1,289 @@
+package casebook
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+	"time"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/correlate/internal/explain"
+	"aftershock.dev/aftershock/correlate/internal/model"
+	"aftershock.dev/aftershock/rules"
+)
+
+const (
+	maxEvidence       = 20
+	maxSymptoms       = 30
+	maxSampleText     = 500
+	maxNames          = 100
+	channelAnnotation = "aftershock.dev/slack-channel"
+)
+
+// render words an incident. It changes nothing, so it may be called at any time.
+func (b *Book) render(c *caseFile) incident.Incident {
+	lead, source := b.findings[c.Lead], b.findings[c.Source]
+	members := []*finding{lead}
+	for _, id := range c.Members {
+		if id != c.Lead {
+			members = append(members, b.findings[id])
+		}
+	}
+	trace := sha256.Sum256([]byte("aftershock incident " + c.ID))
+	inc := incident.Incident{
+		ID: c.ID, Revision: c.Revision, Rule: lead.Rule, Cluster: b.model.Cluster, Severity: c.Severity,
+		Object: subjectOf(lead), Namespaces: b.namespaces(c), Developments: slices.Clone(c.Developments),
+		References: lead.rule.Spec.References, Unseen: b.unseen(), Related: c.Related,
+		Acknowledged: c.Acknowledged, ResolvedBy: c.ResolvedBy, TraceID: hex.EncodeToString(trace[:16]),
+	}
+	b.renderTimes(&inc, members)
+	b.renderWhy(&inc, lead, source)
+	b.renderSymptoms(&inc, members, source)
+	b.renderAdvice(&inc, members, source)
+	inc.Evidence.Total += c.Folded
+	if len(inc.Namespaces) == 1 {
+		inc.Channel = b.model.Get(model.Ref{Kind: model.Namespace, Name: inc.Namespaces[0]}).Annotation(channelAnnotation)
+	}
+	for _, silence := range b.head.Silences {
+		if b.covers(silence, c) && (inc.Silenced == nil || silence.Until.After(inc.Silenced.Until)) {
+			inc.Silenced = &silence
+		}
+	}
+	return inc
+}
+
+// lastSeen is when a finding's symptom was last known to be there.
+func (b *Book) lastSeen(f *finding) time.Time {
+	seen := latest(f.Match.Fired, f.Match.Latest.Time)
+	if f.Match.Last.IsZero() || f.Match.Last.After(b.head.Now) {
+		return latest(seen, b.head.Now).UTC()
+	}
+	return latest(seen, f.Match.Last).UTC()
+}
+
+func (b *Book) renderTimes(inc *incident.Incident, members []*finding) {
+	inc.State, inc.StartedAt, inc.OpenedAt = incident.Resolved, members[0].Match.Began, members[0].Match.Fired
+	var ended time.Time
+	for _, f := range members {
+		if f.Match.Began.Before(inc.StartedAt) {
+			inc.StartedAt = f.Match.Began
+		}
+		if f.Match.Fired.Before(inc.OpenedAt) && !f.rule.Spec.Supporting {
+			inc.OpenedAt = f.Match.Fired
+		}
+		if f.Match.Ended.IsZero() {
+			inc.State = incident.Open
+		}
+		inc.LastSeenAt, ended = latest(inc.LastSeenAt, b.lastSeen(f)), latest(ended, f.Match.Ended)
+	}
+	if inc.ResolvedBy != nil {
+		inc.State, ended = incident.Resolved, inc.ResolvedBy.At
+	}
+	if inc.State == incident.Resolved {
+		inc.ResolvedAt = &ended
+	}
+}
+
+// renderWhy takes the chain from the source, with the factors that the lead knows of, and ends it in the symptom.
+func (b *Book) renderWhy(inc *incident.Incident, lead, source *finding) {
+	told := cmp.Or(source, lead)
+	inc.Chain, inc.Suspects = []incident.Step{}, append([]incident.Suspect{}, told.Why.Suspects...)
+	if source != nil {
+		cause := source.Why.Cause
+		inc.Cause = &incident.Cause{Change: cause.Public(), Confidence: source.Why.Confidence, Release: cmp.Or(cause.Origin.HelmChart, cause.Origin.Commit)}
+		if cause.Rollout != nil && cause.Rollout.NewImage {
+			inc.Cause.Release = strings.Join(cause.Rollout.Images, ", ")
+		}
+		inc.Chain = slices.Clone(source.Why.Chain)
+	}
+	for _, step := range lead.Why.Chain {
+		if step.Role == incident.RoleFactor && !slices.ContainsFunc(inc.Chain, func(s incident.Step) bool { return s.ID == step.ID }) {
+			inc.Chain = append(inc.Chain, step)
+		}
+	}
+	for _, f := range slices.Compact([]*finding{told, lead}) {
+		if f == lead || f.Match.Samples[0].ID != lead.Match.Samples[0].ID {
+			symptom := incident.Change{ID: "symptom/" + f.ID, Time: f.Match.Began, Object: subjectOf(f), Summary: b.title(f, nil)}
+			inc.Chain = append(inc.Chain, incident.Step{Change: symptom, Role: incident.RoleSymptom})
+		}
+	}
+	slices.SortStableFunc(inc.Chain, func(x, y incident.Step) int {
+		return cmp.Or(compareBool(x.Role == incident.RoleSymptom, y.Role == incident.RoleSymptom), x.Time.Compare(y.Time))
+	})
+}
+
+func (b *Book) renderSymptoms(inc *incident.Incident, members []*finding, source *finding) {
+	evidence, counted, sampled := &inc.Evidence, map[string]bool{}, map[string]bool{}
+	evidence.Samples = []incident.Sample{}
+	for i, f := range members {
+		first := f.Match.Samples[0]
+		if counted[first.ID] { // A rule and the one that it supersedes tell of the same signals.
+			continue
+		}
+		counted[first.ID] = true
+		evidence.Total += f.Match.Count
+		if len(inc.Symptoms) < maxSymptoms {
+			inc.Symptoms = append(inc.Symptoms, incident.Symptom{
+				ID: f.ID, Rule: f.Rule, Title: b.title(f, nil), Object: subjectOf(f),
+				StartedAt: f.Match.Began, LastSeenAt: b.lastSeen(f), Count: f.Match.Count,
+			})
+		}
+		share := max(1, maxEvidence/len(members))
+		if i == 0 {
+			share = max(share, maxEvidence/2)
+		}
+		for _, signal := range append(slices.Clone(f.Match.Samples[:min(len(f.Match.Samples), share)]), f.Match.Latest) {
+			if len(evidence.Samples) < maxEvidence && !sampled[signal.ID] {
+				sampled[signal.ID] = true
+				evidence.Samples = append(evidence.Samples, sampleOf(signal))
+			}
+		}
+		for _, signal := range f.Match.Samples {
+			if signal.Type == rules.TypeIncident {
+				inc.Members = append(inc.Members, incident.Member{Cluster: signal.Cluster, ID: signal.Name})
+			}
+		}
+	}
+	slices.SortStableFunc(evidence.Samples, func(x, y incident.Sample) int { return x.Time.Compare(y.Time) })
+	evidence.Workloads, evidence.Nodes = names(members, workloadOf), names(members, nodeOf)
+	inc.Title = b.title(members[0], source)
+}
+
+func sampleOf(signal *rules.Signal) incident.Sample {
+	text := signal.Text
+	if len(text) > maxSampleText {
+		text = strings.ToValidUTF8(text[:maxSampleText], "") + "…"
+	}
+	return incident.Sample{
+		Time: signal.Time.UTC(), Type: signal.Type, Object: model.Public(model.RefOf(signal)), Node: signal.Node, Text: text, AuditID: signal.AuditID,
+	}
+}
+
+func (b *Book) renderAdvice(inc *incident.Incident, members []*finding, source *finding) {
+	lead := members[0]
+	// A rule that fails to word its advice still has its incident, and title has counted the fault.
+	words, _ := lead.rule.Word(b.facts(lead, source))
+	inc.Runbook = words.Runbook
+	advice := []string{words.Advice}
+	confirm, undo := words.Confirm, []string{words.Undo}
+	if source != nil {
+		why := &source.Why
+		nearest := why.Cause
+		if len(why.Effects) > 0 {
+			nearest = why.Effects[len(why.Effects)-1]
+			advice = append(advice, "A rollback does not take back what the new version wrote: undo that too.")
+		}
+		if confirm == "" && nearest.Verb != model.Delete {
+			confirm = explain.Confirm(nearest.Ref)
+		}
+		// The writer is stopped first, or it would write again.
+		for _, change := range append([]*model.Change{why.Cause}, why.Effects...) {
+			fought := lead.Match.Samples[0].Change.Contested != "" && change.Verb == model.Update && change.Rollout == nil
+			if !fought && (b.undoer(change) == nil || inc.State != incident.Open) {
+				undo = append(undo, explain.Undo(b.model, change))
+			}
+		}
+		advice = append(advice, originAdvice(why.Cause), rivalAdvice(why.Rival))
+	}
+	if subject := model.RefOf(lead.Match.Samples[0]); confirm == "" && subject.Name != "" && lead.Match.Samples[0].Type != rules.TypeIncident {
+		confirm = explain.Confirm(subject)
+	}
+	inc.Advice = strings.Join(slices.DeleteFunc(advice, func(text string) bool { return text == "" }), " ")
+	if confirm != "" {
+		inc.Commands = append(inc.Commands, incident.Command{Purpose: "confirm", Line: confirm})
+	}
+	for _, line := range undo {
+		if command := (incident.Command{Purpose: "undo", Line: line}); line != "" && !slices.Contains(inc.Commands, command) {
+			inc.Commands = append(inc.Commands, command)
+		}
+	}
+}
+
+func originAdvice(cause *model.Change) string {
+	switch origin := cause.Origin; {
+	case origin.ArgoCD != "":
+		return "The Argo CD application " + origin.ArgoCD + " manages " + cause.Ref.String() + ": revert it in Git too, or a sync may bring the change back."
+	case origin.Flux != "":
+		return "Flux (" + origin.Flux + ") manages " + cause.Ref.String() + ": revert it in Git too, or Flux will bring the change back."
+	case cause.Verb == model.Delete && cause.Ref.Kind != model.Pod && cause.Ref.Kind != model.Node:
+		return "To undo the deletion, apply " + cause.Ref.String() + " again from its source."
+	}
+	return ""
+}
+
+func rivalAdvice(rival string) string {
+	if rival == "" {
+		return ""
+	}
+	return "Another change fits nearly as well: " + rival + "."
+}
+
+// title words a finding. Without a source it names no cause.
+func (b *Book) title(f, source *finding) string { return f.rule.Title(b.facts(f, source)) }
+
+func (b *Book) facts(f, source *finding) *rules.Facts {
+	one := []*finding{f}
+	facts := &rules.Facts{
+		Cluster: b.model.Cluster, Signal: *f.Match.Samples[0], Latest: *f.Match.Latest, Count: f.Match.Count,
+		Values: f.Match.Values, Workloads: names(one, workloadOf), Nodes: names(one, nodeOf),
+	}
+	if source != nil {
+		cause := source.Why.Cause
+		facts.Cause = rules.Cause{
+			Found: true, Linked: source.Why.Confidence == incident.Linked,
+			Kind: cause.Ref.Kind, Namespace: cause.Ref.Namespace, Name: cause.Ref.Name, Actor: cause.By.Actor, Summary: cause.Summary(),
+		}
+	}
+	return facts
+}
+
+// subjectOf is what a finding shows to be failing.
+func subjectOf(f *finding) incident.Object {
+	switch first := f.Match.Samples[0]; {
+	case first.Type == rules.TypeIncident:
+		return incident.Object{}
+	case first.DNS.Service != "":
+		return model.Public(model.ParseRef(model.Service + " " + first.DNS.Service))
+	case first.Admission.Configuration != "" && first.Admission.Outcome != model.WebhookDenied:
+		return incident.Object{Kind: first.Admission.Kind, Name: first.Admission.Configuration}
+	case first.Type == rules.TypeRequest && !first.Admission.Pods:
+		return model.Public(model.ParseRef(first.Request.Client))
+	case first.Workload != "":
+		return model.Public(model.ParseRef(first.Workload))
+	default:
+		return model.Public(model.RefOf(first))
+	}
+}
+
+func (b *Book) namespaces(c *caseFile) []string {
+	members := make([]*finding, len(c.Members))
+	for i, id := range c.Members {
+		members[i] = b.findings[id]
+	}
+	return names(members, func(s *rules.Signal) string {
+		if namespace, _, ok := strings.Cut(s.DNS.Service, "/"); ok && !s.DNS.Probe {
+			return namespace
+		}
+		return s.Namespace
+	})
+}
+
+func workloadOf(s *rules.Signal) string { return s.Workload }
+func nodeOf(s *rules.Signal) string     { return s.Node }
+
+// names lists the different values of one field in the findings' samples.
+func names(findings []*finding, field func(*rules.Signal) string) []string {
+	var found []string
+	for _, f := range findings {
+		for _, signal := range f.Match.Samples {
+			if name := field(signal); name != "" {
+				found = append(found, name)
+			}
+		}
+	}
+	slices.Sort(found)
+	found = slices.Compact(found)
+	return found[:min(len(found), maxNames)]
+}

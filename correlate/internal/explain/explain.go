@@ -1,0 +1,187 @@
+// Package explain finds the change behind a symptom. From the failing object it walks the model's links to what
+// that depends on, weighs the recent changes there by what they can break, and names the best one if it is good enough.
+package explain
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/correlate/internal/model"
+	"aftershock.dev/aftershock/rules"
+)
+
+const (
+	maxSuspects = 6
+	maxHops     = 3
+	// closeCall is the share of the best score above which another change is about as likely.
+	closeCall = 0.9
+)
+
+// Explanation is why a match happened. Its Cause is nil when no change is to blame.
+type Explanation struct {
+	Cause      *model.Change       `cbor:"1,keyasint,omitempty"`
+	Confidence incident.Confidence `cbor:"2,keyasint,omitempty"`
+	Weight     Weight              `cbor:"3,keyasint,omitempty"`
+	// Effects are the writes that lead from the cause to the failing object, in order.
+	Effects []*model.Change `cbor:"4,keyasint,omitempty"`
+	// Chain holds the cause, its effects and the factors, without the symptom.
+	Chain    []incident.Step    `cbor:"5,keyasint,omitempty"`
+	Suspects []incident.Suspect `cbor:"6,keyasint,omitempty"`
+	// Rival is the summary of a change that is about as likely as the cause.
+	Rival string `cbor:"7,keyasint,omitempty"`
+	// Needs lists what must work for the symptom to be absent.
+	Needs []Need `cbor:"8,keyasint,omitempty"`
+}
+
+// Strong reports whether the cause is linked, and of a sort that is likely to break just this.
+func (e *Explanation) Strong() bool { return e.Confidence == incident.Linked && e.Weight >= probable }
+
+// Explain looks for the cause of a match.
+func Explain(m *model.Model, hints rules.Explain, match *rules.Match) Explanation {
+	s := newSearch(m, hints, match)
+	if !slices.Contains(hints.Via, rules.ViaNone) {
+		for _, signal := range match.Samples {
+			s.from(signal)
+		}
+	}
+	ranked := s.ranked()
+	var e Explanation
+	if len(ranked) > 0 && ranked[0].weight >= enough {
+		s.blame(&e, ranked)
+	} else if suspect := s.onTiming(); suspect != nil {
+		e.Cause, e.Confidence = suspect, incident.Timing
+		e.Chain = []incident.Step{{Change: suspect.Public(), Role: incident.RoleCause, Link: "the symptom began soon after it; nothing else links them"}}
+	}
+	s.addFactors(&e, ranked)
+	s.addSuspects(&e, ranked)
+	slices.SortStableFunc(e.Chain, func(a, b incident.Step) int { return a.Time.Compare(b.Time) })
+	e.Needs = s.needs
+	return e
+}
+
+// blame names the best candidate, or the rollout of the workload that wrote it.
+func (s *search) blame(e *Explanation, ranked []*candidate) {
+	best := ranked[0]
+	e.Cause, e.Confidence, e.Weight = best.change, incident.Linked, best.weight
+	e.Chain = []incident.Step{{Change: best.change.Public(), Link: best.link}}
+	s.need(objectNeed(best.change.Ref))
+	for range maxHops {
+		rollout := rolloutBehind(s.model, e.Cause)
+		if rollout == nil {
+			break
+		}
+		link := "the new version's service account made the next change"
+		if e.Cause.By.Actor == "" {
+			link = "the next change's field manager has this workload's name (a hint: there is no audit record)"
+		}
+		e.Chain[0].Role = incident.RoleEffect
+		e.Chain = slices.Insert(e.Chain, 0, incident.Step{Change: rollout.Public(), Link: link})
+		e.Cause, e.Effects = rollout, slices.Insert(e.Effects, 0, e.Cause)
+	}
+	e.Chain[0].Role = incident.RoleCause
+	for _, other := range ranked[1:] {
+		alike := other.change.Writer() == best.change.Writer() && other.change.Ref.Kind == best.change.Ref.Kind || other.change.Ref == best.change.Ref
+		if !alike && !other.factor && other.score >= best.score*closeCall && other.change != e.Cause && s.match.Samples[0].Change.Verb == "" {
+			e.Rival = other.change.Summary()
+			return
+		}
+	}
+}
+
+// rolloutBehind finds the rollout of the workload that made a change, if it had just rolled out.
+func rolloutBehind(m *model.Model, c *model.Change) *model.Change {
+	// A change that brings its own commit or reason was only delivered by its writer.
+	if c.Verb == model.Update && c.Touches("kubernetes.io/change-cause", "helm.sh/chart", "commit") {
+		return nil
+	}
+	var latest *model.Change
+	for _, writer := range m.Writers(c.By, c.Manager) {
+		for _, r := range slices.Backward(m.Get(writer).Changes()) {
+			if writer == c.Ref || r.Rollout == nil || r.Rollout.Restart || r.Time.After(c.Time) {
+				continue
+			}
+			if !r.Rollout.Rollback && c.Time.Sub(r.Time) <= m.Lookback && (latest == nil || r.Time.After(latest.Time)) {
+				latest = r
+			}
+			break
+		}
+	}
+	return latest
+}
+
+// onTiming picks among the changes that filled the rule's earlier steps: a new image first, then the latest.
+func (s *search) onTiming() *model.Change {
+	var best *model.Change
+	rank := func(c *model.Change) int {
+		switch {
+		case c.Rollout == nil:
+			return 1
+		case c.Rollout.NewImage:
+			return 2
+		case c.Rollout.Restart:
+			return 0
+		}
+		return 1
+	}
+	for _, signal := range s.match.Earlier {
+		if c := s.model.ChangeOf(signal); c != nil && (best == nil || cmp.Or(cmp.Compare(rank(c), rank(best)), model.CompareChanges(c, best)) > 0) {
+			best = c
+		}
+	}
+	return best
+}
+
+func (e *Explanation) names(id string) bool {
+	return slices.ContainsFunc(e.Chain, func(step incident.Step) bool { return step.ID == id })
+}
+
+// addFactors puts in the chain what else it took: other changes, and facts that stand.
+func (s *search) addFactors(e *Explanation, ranked []*candidate) {
+	const maxFactors = 4
+	added := 0
+	for _, c := range ranked {
+		if c.factor && !e.names(c.change.ID) && added < maxFactors {
+			e.Chain = append(e.Chain, incident.Step{Change: c.change.Public(), Role: incident.RoleFactor, Link: c.link})
+			added++
+		}
+	}
+	for _, signal := range s.match.Earlier {
+		if signal.Change.Verb == "" && e.Cause == nil && added < maxFactors {
+			s.fact(model.RefOf(signal), signal.Time, signal.Text)
+			added++
+		}
+	}
+	e.Chain = append(e.Chain, s.facts...)
+}
+
+// addSuspects lists the changes that were weighed, and then the nearest ones that no link leads to.
+func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
+	add := func(c *model.Change, reason string) {
+		listed := slices.ContainsFunc(e.Suspects, func(other incident.Suspect) bool { return other.ID == c.ID || other.Summary == c.Summary() })
+		if !listed && !e.names(c.ID) && len(e.Suspects) < maxSuspects {
+			public := c.Public()
+			public.Diff = public.Diff[:min(len(public.Diff), 5)]
+			e.Suspects = append(e.Suspects, incident.Suspect{Change: public, Reason: reason})
+		}
+	}
+	for _, c := range ranked {
+		if c.change.Summary() == e.Rival {
+			add(c.change, "about as likely: "+c.link)
+		} else if c.weight > 0 {
+			add(c.change, cmp.Or(c.doubt, "less likely, though "+c.link))
+		}
+	}
+	for _, signal := range slices.Backward(s.match.Earlier) {
+		if c := s.model.ChangeOf(signal); c != nil {
+			add(c, "it fits the rule by its timing, but nothing links it to the symptom")
+		}
+	}
+	const nearby = 2 * time.Minute
+	for _, c := range slices.Backward(s.model.RecentChanges(s.match.Began.Add(-nearby), s.match.BeganBy)) {
+		if _, weighed := s.found[c.ID]; !weighed && !c.Automatic() && c.Ref.Kind != model.Pod && len(e.Suspects) < maxSuspects/2 {
+			add(c, "near in time, but nothing that is failing depends on it")
+		}
+	}
+}

@@ -1,0 +1,303 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/rules"
+)
+
+// The values of Change.Verb.
+const (
+	Create = "create"
+	Update = "update"
+	Delete = "delete"
+)
+
+const (
+	maxDiff      = 40
+	maxTemplates = 10
+	fightWindow  = 10 * time.Minute
+)
+
+// Change is one write of intent. It is never modified: a revision is a new value with the same ID.
+type Change struct {
+	ID      string    `cbor:"1,keyasint"`
+	Ref     Ref       `cbor:"2,keyasint"`
+	Time    time.Time `cbor:"3,keyasint"`
+	Version uint64    `cbor:"4,keyasint,omitempty"`
+	Verb    string    `cbor:"5,keyasint"`
+	// Diff is empty where nothing shows what was written. Exact says that its old values are known.
+	Diff    []incident.Diff `cbor:"6,keyasint,omitempty"`
+	Exact   bool            `cbor:"7,keyasint,omitempty"`
+	By      Caller          `cbor:"8,keyasint,omitzero"`
+	Manager string          `cbor:"9,keyasint,omitempty"`
+	// Age is how old the object was.
+	Age         time.Duration     `cbor:"10,keyasint,omitempty"`
+	Labels      map[string]string `cbor:"11,keyasint,omitempty"`
+	Origin      incident.Origin   `cbor:"12,keyasint,omitzero"`
+	TraceParent string            `cbor:"13,keyasint,omitempty"`
+	// Rollout is set where a pod template changed.
+	Rollout    *rules.Rollout `cbor:"14,keyasint,omitempty"`
+	Controller bool           `cbor:"15,keyasint,omitempty"`
+	Fight      *Fight         `cbor:"16,keyasint,omitempty"`
+	Evicted    bool           `cbor:"17,keyasint,omitempty"`
+}
+
+// Fight describes a field that keeps being set back to values it had.
+type Fight struct {
+	Path string `cbor:"1,keyasint"`
+	// Flips counts the writes in the last ten minutes that restored an earlier value, this one included.
+	Flips   int      `cbor:"2,keyasint"`
+	Writers []string `cbor:"3,keyasint,omitempty"`
+	Values  []string `cbor:"4,keyasint,omitempty"`
+}
+
+// Writer is the actor or, failing that, the manager's name.
+func (c *Change) Writer() string { return cmp.Or(c.By.Actor, c.Manager) }
+
+// Find gives the difference at a path.
+func (c *Change) Find(path string) (incident.Diff, bool) {
+	for _, d := range c.Diff {
+		if d.Path == path {
+			return d, true
+		}
+	}
+	return incident.Diff{}, false
+}
+
+// Touches reports whether a changed path holds one of the given parts.
+func (c *Change) Touches(parts ...string) bool {
+	return slices.ContainsFunc(c.Diff, func(d incident.Diff) bool { return ContainsAny(d.Path, parts...) })
+}
+
+// ContainsAny reports whether text holds one of the parts.
+func ContainsAny(text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
+}
+
+// apply takes one write forward from a standing, and gives the change that it makes, if any.
+func (m *Model) apply(r *Record, before standing, w write, earlier []*Change) (standing, *Change) {
+	after := before
+	after.Version, after.UID, after.Gone = max(before.Version, w.Version), cmp.Or(w.UID, before.UID), w.Deletes
+	after.Created = cmp.Or(w.Created, before.Created)
+	reborn := before.UID != "" && after.UID != before.UID || before.Gone && !w.Deletes && (w.Creates || w.UID != before.UID)
+	if w.Whole {
+		after.Intent, after.Whole = w.Intent, true
+	} else if len(w.Asked) > 0 {
+		after.Intent = patched(before.Intent, w.Asked)
+	}
+	if w.Pod != nil && (len(before.Templates) == 0 || before.Templates[len(before.Templates)-1] != w.Pod.Digest) {
+		after.Templates = append(slices.Clone(before.Templates[max(0, len(before.Templates)-maxTemplates):]), w.Pod.Digest)
+	}
+	c := &Change{Ref: r.Ref, Time: w.Time, Version: w.Version, Verb: Update, By: w.By, Manager: w.Manager}
+	switch {
+	case w.Baseline, w.Deletes && before.Gone && !reborn:
+		return after, nil
+	case w.Deletes:
+		c.Verb, c.Manager = Delete, ""
+	case w.Creates || reborn:
+		c.Verb, c.Diff, c.Exact = Create, diff(nil, after.Intent), true
+	case before.Whole && (w.Whole || len(w.Asked) > 0):
+		if c.Diff, c.Exact = diff(before.Intent, after.Intent), true; len(c.Diff) == 0 {
+			return after, nil
+		}
+	case len(w.Asked) > 0:
+		if c.Diff = asked(before.Intent, w.Asked); len(c.Diff) == 0 {
+			return after, nil
+		}
+	case !w.audited() && !w.Rolls:
+		return after, nil // The first sight of an old object tells nothing of what changed.
+	}
+	if !w.Whole && len(w.Asked) == 0 && c.Verb == Update {
+		after.Whole = false // It has changed in ways unknown, so later differences are not all the next writer's.
+	}
+	c.ID = changeID(r.Ref, w)
+	if !after.Created.IsZero() {
+		c.Age = max(w.Time.Sub(after.Created), 1)
+	}
+	c.Labels, c.Origin, c.TraceParent = labelsOf(after.Intent), originOf(after.Intent), annotation(after.Intent, "traceparent")
+	m.describeRollout(r, c, w, before)
+	c.Diff, c.Fight = shorten(c.Diff), fightOver(c, earlier)
+	return after, c
+}
+
+// diff compares two sorted intents.
+func diff(old, updated []observation.Field) []incident.Diff {
+	var found []incident.Diff
+	for len(old) > 0 || len(updated) > 0 {
+		var d incident.Diff
+		switch {
+		case len(updated) == 0 || len(old) > 0 && old[0].Path < updated[0].Path:
+			d, old = incident.Diff{Path: old[0].Path, Old: old[0].Value}, old[1:]
+		case len(old) == 0 || updated[0].Path < old[0].Path:
+			d, updated = incident.Diff{Path: updated[0].Path, New: updated[0].Value}, updated[1:]
+		default:
+			d = incident.Diff{Path: old[0].Path, Old: old[0].Value, New: updated[0].Value}
+			old, updated = old[1:], updated[1:]
+		}
+		if differs(d.Old, d.New) && !mirrorsStatus(d.Path) {
+			found = append(found, d)
+		}
+	}
+	return found
+}
+
+// differs takes digests under different keys as equal, since they tell nothing.
+func differs(old, updated string) bool {
+	if old == updated {
+		return false
+	}
+	if strings.HasPrefix(old, observation.RedactedPrefix) && strings.HasPrefix(updated, observation.RedactedPrefix) {
+		return old[:strings.LastIndexByte(old, ':')] == updated[:strings.LastIndexByte(updated, ':')]
+	}
+	return true
+}
+
+// mirrorsStatus reports the taints by which the control plane restates a node's conditions.
+func mirrorsStatus(path string) bool {
+	return strings.HasPrefix(path, "spec.taints[node.kubernetes.io/") && !strings.Contains(path, "out-of-service")
+}
+
+// asked lists what a request set, where the object's earlier intent is known in part at most.
+func asked(known, fields []observation.Field) []incident.Diff {
+	var found []incident.Diff
+	for _, f := range fields {
+		if old := lookup(known, f.Path); (old == "" || differs(old, f.Value)) && !mirrorsStatus(f.Path) {
+			found = append(found, incident.Diff{Path: f.Path, Old: old, New: f.Value})
+		}
+	}
+	return found
+}
+
+func patched(intent, fields []observation.Field) []observation.Field {
+	result := slices.DeleteFunc(slices.Clone(intent), func(old observation.Field) bool {
+		return slices.ContainsFunc(fields, func(f observation.Field) bool {
+			below, ok := strings.CutPrefix(old.Path, f.Path)
+			return ok && (below == "" || below[0] == '.' || below[0] == '[')
+		})
+	})
+	for _, f := range fields {
+		if f.Value != "" {
+			result = append(result, f)
+		}
+	}
+	slices.SortFunc(result, func(a, b observation.Field) int { return strings.Compare(a.Path, b.Path) })
+	return result
+}
+
+// shorten bounds a diff, giving up metadata and environment values first.
+func shorten(diffs []incident.Diff) []incident.Diff {
+	for _, minor := range []string{"metadata.", ".env["} {
+		if len(diffs) > maxDiff {
+			kept := 0
+			diffs = slices.DeleteFunc(diffs, func(d incident.Diff) bool {
+				if strings.Contains(d.Path, minor) {
+					kept++
+					return kept > maxDiff/8
+				}
+				return false
+			})
+		}
+	}
+	return slices.Clip(diffs[:min(len(diffs), maxDiff)])
+}
+
+// InTemplate reports whether a path lies in a workload's pod template.
+func InTemplate(path string) bool {
+	return strings.HasPrefix(path, "spec.template") || strings.HasPrefix(path, "spec.jobTemplate")
+}
+
+func (m *Model) describeRollout(r *Record, c *Change, w write, before standing) {
+	if c.Verb == Delete || !IsWorkload(r.Ref) && w.Pod == nil || r.Ref.Kind == Pod {
+		return
+	}
+	rollout := rules.Rollout{Restart: c.Verb == Update && len(c.Diff) > 0}
+	rolls := w.Rolls || c.Verb == Create
+	for _, d := range c.Diff {
+		if InTemplate(d.Path) {
+			rolls = true
+			rollout.NewImage = rollout.NewImage || strings.HasSuffix(d.Path, "].image")
+			rollout.Restart = rollout.Restart && strings.Contains(d.Path, ".metadata.annotations[") && strings.Contains(strings.ToLower(d.Path), "restart")
+		}
+	}
+	// Where the old template is unknown, a ReplicaSet with another one shows that this write replaced it.
+	if !rolls && !c.Exact && len(c.Diff) == 0 && w.Pod != nil {
+		rolls = m.rolledFrom(r, w)
+	}
+	if !rolls {
+		return
+	}
+	account := r.Ref.Name
+	if pod := cmp.Or(w.Pod, r.Spec().Pod); pod != nil {
+		rollout.Images, rollout.PriorityClass, account = pod.Images, pod.PriorityClass, pod.ServiceAccount
+	}
+	if w.Pod != nil && c.Verb == Update {
+		rollout.Rollback = slices.Contains(before.Templates[:max(0, len(before.Templates)-1)], w.Pod.Digest) || m.ranBefore(r, w)
+	}
+	c.Rollout, c.Controller = &rollout, m.controls(Ref{Kind: ServiceAccount, Namespace: r.Ref.Namespace, Name: account})
+}
+
+// ranBefore reports whether a ReplicaSet from before a write has the template that the write set.
+func (m *Model) ranBefore(r *Record, w write) bool {
+	return m.hasReplicaSet(r, w, func(created time.Time) bool { return created.Before(w.Time.Add(-clockSlack)) })
+}
+
+// rolledFrom reports whether a write was answered with a new ReplicaSet.
+func (m *Model) rolledFrom(r *Record, w write) bool {
+	return m.hasReplicaSet(r, w, func(created time.Time) bool { return created.Sub(w.Time).Abs() < joinSlack })
+}
+
+func (m *Model) hasReplicaSet(r *Record, w write, made func(time.Time) bool) bool {
+	for set := range m.shelves[shelf{kind: ReplicaSet, namespace: r.Ref.Namespace}] {
+		if pod := set.Spec().Pod; pod != nil && set.Object.Owner == r.Ref && pod.Digest == w.Pod.Digest && made(set.Created()) {
+			return true
+		}
+	}
+	return false
+}
+
+// fightOver finds the field of a change that has most often been set back to an earlier value.
+func fightOver(c *Change, earlier []*Change) *Fight {
+	if c.Verb != Update || len(earlier) == 0 {
+		return nil
+	}
+	var best *Fight
+	for _, d := range c.Diff {
+		fight, flipped := Fight{Path: d.Path}, false
+		for _, write := range append(slices.Clip(earlier), c) {
+			step, ok := write.Find(d.Path)
+			if write.Verb == Create {
+				fight = Fight{Path: d.Path}
+			}
+			if !ok || write.Verb != Update || c.Time.Sub(write.Time) > fightWindow {
+				continue
+			}
+			if write.Exact || step.Old != "" {
+				fight.Values = appendNew(fight.Values, step.Old)
+			}
+			if flipped = slices.Contains(fight.Values, step.New); flipped {
+				fight.Flips++
+			}
+			fight.Values = appendNew(fight.Values, step.New)
+			if writer := write.Writer(); writer != "" {
+				fight.Writers = appendNew(fight.Writers, writer)
+			}
+		}
+		if flipped && (best == nil || fight.Flips > best.Flips) {
+			best = &fight
+		}
+	}
+	return best
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}

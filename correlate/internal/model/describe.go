@@ -1,0 +1,185 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/rules"
+)
+
+// Hidden stands for a redacted value wherever people see it.
+const Hidden = "(redacted)"
+
+// Display gives a field's value as people may see it.
+func Display(value string) string {
+	if strings.HasPrefix(value, observation.RedactedPrefix) {
+		return Hidden
+	}
+	return value
+}
+
+// Public gives a reference in the form of incidents.
+func Public(ref Ref) incident.Object {
+	return incident.Object{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name}
+}
+
+// RefOf is the object that a signal is about.
+func RefOf(s *rules.Signal) Ref {
+	return Ref{Group: s.Group, Kind: s.Kind, Namespace: s.Namespace, Name: s.Name}
+}
+
+// Public gives the change in the form of incidents.
+func (c *Change) Public() incident.Change {
+	public := incident.Change{
+		ID: c.ID, Time: c.Time.UTC(), Object: Public(c.Ref), Actor: c.By.Actor, Impersonated: c.By.Impersonated, Manager: c.Manager,
+		Summary: c.Summary(), Origin: c.Origin, AuditID: c.By.AuditID, TraceParent: c.TraceParent,
+	}
+	for _, d := range c.Diff {
+		public.Diff = append(public.Diff, incident.Diff{Path: d.Path, Old: Display(d.Old), New: Display(d.New)})
+	}
+	return public
+}
+
+// Summary says in a clause what happened, but not who did it.
+func (c *Change) Summary() string { return c.Ref.String() + " " + c.predicate() }
+
+func (c *Change) predicate() string {
+	replicas, scaled := c.Find("spec.replicas")
+	cordon, cordoned := c.Find("spec.unschedulable")
+	switch {
+	case c.Evicted:
+		return "was evicted"
+	case c.Verb == Delete:
+		return "was deleted"
+	case c.Verb == Create:
+		return "was created"
+	case c.Rollout != nil:
+		return c.rolloutPredicate()
+	case len(c.Diff) == 0:
+		return "was changed"
+	case cordoned && cordon.New == "true":
+		return "was cordoned"
+	case cordoned:
+		return "was uncordoned"
+	case scaled && replicas.Old != "" && replicas.New != "":
+		return fmt.Sprintf("was scaled from %s to %s", replicas.Old, replicas.New)
+	case scaled:
+		return "was scaled to " + cmp.Or(replicas.New, "0")
+	}
+	return "had " + describeDiffs(c.Diff)
+}
+
+func (c *Change) rolloutPredicate() string {
+	template := slices.DeleteFunc(slices.Clone(c.Diff), func(d incident.Diff) bool { return !InTemplate(d.Path) })
+	image := slices.IndexFunc(template, func(d incident.Diff) bool { return strings.HasSuffix(d.Path, "].image") && d.New != "" })
+	verb := "rolled out"
+	if c.Rollout.Rollback {
+		verb = "was rolled back"
+	}
+	switch {
+	case c.Rollout.Restart:
+		return "was restarted"
+	case image >= 0 && c.Rollout.Rollback:
+		return verb + " to " + template[image].New
+	case image >= 0:
+		return verb + " " + template[image].New
+	case len(template) == 0 || c.Rollout.Rollback:
+		return verb
+	}
+	return verb + " with " + describeDiffs(template)
+}
+
+// describeDiffs words the most telling difference, and counts the rest.
+func describeDiffs(diffs []incident.Diff) string {
+	d := diffs[max(0, slices.IndexFunc(diffs, func(d incident.Diff) bool { return !strings.HasPrefix(d.Path, "metadata.") }))]
+	const longest = 60
+	old, updated, name := Display(d.Old), Display(d.New), FieldName(d.Path)
+	var text string
+	switch {
+	case updated == "":
+		text = name + " removed"
+	case updated == Hidden || len(old) > longest || len(updated) > longest || strings.Contains(old+updated, "\n"):
+		text = name + " changed"
+	case old == "":
+		text = name + " set to " + updated
+	default:
+		text = fmt.Sprintf("%s changed from %s to %s", name, old, updated)
+	}
+	switch others := len(diffs) - 1; others {
+	case 0:
+		return text
+	case 1:
+		return text + ", and 1 other field"
+	default:
+		return fmt.Sprintf("%s, and %d other fields", text, others)
+	}
+}
+
+// FieldName shortens a path for a sentence.
+func FieldName(path string) string {
+	if key, ok := KeyOf(path, "labels"); ok {
+		return "the label " + key
+	}
+	if key, ok := KeyOf(path, "annotations"); ok {
+		return "the annotation " + key
+	}
+	if rest, ok := strings.CutPrefix(path, "spec.taints["); ok {
+		key, _, _ := strings.Cut(rest, "]")
+		return "the taint " + key
+	}
+	for _, list := range []string{"containers[", "webhooks["} {
+		if _, rest, ok := strings.Cut(path, list); ok {
+			if _, inner, ok := strings.Cut(rest, "]."); ok {
+				return strings.TrimSuffix(inner, ".value")
+			}
+		}
+	}
+	return strings.TrimPrefix(strings.TrimPrefix(path, "spec.template."), "spec.")
+}
+
+// changeSignal depends on the change alone, so that a retraction meets the same steps as the signal did.
+func (m *Model) changeSignal(c *Change) *rules.Signal {
+	s := &rules.Signal{
+		ID: c.ID, Type: rules.TypeChange, Time: c.Time, Cluster: m.Cluster,
+		Group: c.Ref.Group, Kind: c.Ref.Kind, Namespace: c.Ref.Namespace, Name: c.Ref.Name, Labels: c.Labels,
+		System: m.system(c.Ref.Namespace), Controller: c.Controller, Actor: c.By.Actor, AuditID: c.By.AuditID, Text: c.Summary(),
+		Change: rules.Change{Verb: c.Verb, Writer: c.Writer(), Automatic: automatic(c.Writer()), Age: c.Age},
+	}
+	if writer := c.Writer(); writer != "" {
+		s.Text += " by " + writer
+	}
+	if IsWorkload(c.Ref) {
+		s.Workload, s.WorkloadKind = c.Ref.String(), c.Ref.Kind
+	}
+	s.ClusterDNS = m.servesDNS(c.Ref, c.Labels)
+	if c.Ref.Kind == Node {
+		s.Node = c.Ref.Name
+	}
+	if c.Rollout != nil {
+		s.Type, s.Rollout = rules.TypeRollout, *c.Rollout
+	}
+	if len(c.Diff) > 0 {
+		s.Change.Old, s.Change.New = map[string]string{}, map[string]string{}
+	}
+	for _, d := range c.Diff {
+		s.Change.Paths = append(s.Change.Paths, d.Path)
+		if d.Old != "" {
+			s.Change.Old[d.Path] = Display(d.Old)
+		}
+		if d.New != "" {
+			s.Change.New[d.Path] = Display(d.New)
+		}
+	}
+	if f := c.Fight; f != nil {
+		s.Change.Contested, s.Change.Flips, s.Change.Writers = f.Path, f.Flips, slices.Sorted(slices.Values(f.Writers))
+		for _, value := range f.Values {
+			s.Change.Values = appendNew(s.Change.Values, cmp.Or(Display(value), "(unset)"))
+		}
+		slices.Sort(s.Change.Values)
+	}
+	return s
+}

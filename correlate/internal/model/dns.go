@@ -1,0 +1,69 @@
+package model
+
+import (
+	"cmp"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/rules"
+)
+
+// The values of rules.DNS.UpstreamKind.
+const (
+	UpstreamCluster  = "cluster"
+	UpstreamMetadata = "metadata"
+	UpstreamExternal = "external"
+)
+
+const (
+	dnsLabel            = "k8s-app"
+	maxClusterUpstreams = 16
+)
+
+// DNS takes an error line.
+func (m *Model) DNS(id string, at time.Time, line *observation.DNS) {
+	s := m.signal(id, rules.TypeDNS, at, line.Pod, line.Pod)
+	s.Weight, s.Node = line.Count, cmp.Or(line.Node, s.Node)
+	s.DNS = rules.DNS{
+		Error: line.Error, Failed: line.Count > 0, Name: line.Name, Protocol: line.Protocol, Upstream: line.Upstream,
+		Probe: s.Labels[ProbeLabel] != "" || strings.Contains(line.Message, "dns probe: "),
+	}
+	if s.Text = cmp.Or(line.Message, line.Error); line.Name != "" && !strings.Contains(s.Text, line.Name) {
+		s.Text = strings.TrimSpace(line.Name+" "+line.Type) + ": " + s.Text
+	}
+	host := line.Upstream
+	if bare, _, err := net.SplitHostPort(host); err == nil {
+		host = bare
+	}
+	switch service, ok := m.upstreamService(host, line.Name, s.DNS.Probe); {
+	case ok:
+		s.DNS.UpstreamKind, s.DNS.Service, s.ClusterDNS = UpstreamCluster, service.Namespace+"/"+service.Name, true
+	case host == "169.254.169.254":
+		s.DNS.UpstreamKind, s.ClusterDNS = UpstreamMetadata, false
+	case host != "":
+		s.DNS.UpstreamKind, s.ClusterDNS = UpstreamExternal, false
+	}
+	m.listener.Signal(s)
+}
+
+// upstreamService finds the Service that holds an address. Failing that, a cluster name was meant for cluster DNS.
+func (m *Model) upstreamService(host, name string, probe bool) (Ref, bool) {
+	if holders := m.shelved(shelf{kind: Service, within: host}); host != "" && len(holders) > 0 {
+		return holders[max(0, slices.IndexFunc(holders, (*Record).Live))].Ref, true
+	}
+	known := slices.Contains(m.head.ClusterUpstreams, host)
+	clusterName := strings.Contains(name, ".svc.") || strings.HasSuffix(strings.TrimSuffix(name, "."), ".cluster.local")
+	if clusterName && !known && host != "" && len(m.head.ClusterUpstreams) < maxClusterUpstreams {
+		m.head.ClusterUpstreams = append(m.head.ClusterUpstreams, host)
+	}
+	return m.ClusterDNS, clusterName || known || probe
+}
+
+// servesDNS reports whether an object is part of cluster DNS, by its name or its usual label.
+func (m *Model) servesDNS(ref Ref, labels map[string]string) bool {
+	dns := m.ClusterDNS
+	return ref.Namespace == dns.Namespace && (ref.Name == dns.Name || ref.Name == "coredns" || labels[dnsLabel] == dns.Name)
+}

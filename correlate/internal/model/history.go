@@ -1,0 +1,271 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+const (
+	maxOpenWrites = 32
+	maxChanges    = 48
+	// joinSlack is how far apart a request and the informer's sight of its result may lie.
+	joinSlack = 10 * time.Second
+	// clockSlack allows for whole-second times and for clocks that differ.
+	clockSlack = 2 * time.Second
+)
+
+// History finds an object's changes. The writes of the last lateness are kept as they came, and their changes are
+// derived afresh whenever one is added, so the result does not depend on the order of arrival.
+type History struct {
+	Base    standing  `cbor:"1,keyasint"`
+	Settled []*Change `cbor:"2,keyasint,omitempty"`
+	// Versions is sorted by resource version, and Requests, which have none, by time.
+	Versions    []write   `cbor:"3,keyasint,omitempty"`
+	Requests    []write   `cbor:"4,keyasint,omitempty"`
+	Open        []*Change `cbor:"5,keyasint,omitempty"`
+	SpecVersion uint64    `cbor:"6,keyasint,omitempty"`
+}
+
+// standing is an object's intent at one point of its history.
+type standing struct {
+	Version uint64              `cbor:"1,keyasint,omitempty"`
+	UID     string              `cbor:"2,keyasint,omitempty"`
+	Intent  []observation.Field `cbor:"3,keyasint,omitempty"`
+	// Whole is false while Intent holds only what requests have shown.
+	Whole   bool      `cbor:"4,keyasint,omitempty"`
+	Gone    bool      `cbor:"5,keyasint,omitempty"`
+	Created time.Time `cbor:"6,keyasint,omitzero"`
+	// Templates are the digests of the pod templates so far, oldest first.
+	Templates []string `cbor:"7,keyasint,omitempty"`
+}
+
+// write is a version, a request, or both joined.
+type write struct {
+	Time    time.Time `cbor:"1,keyasint"`
+	Version uint64    `cbor:"2,keyasint,omitempty"`
+	UID     string    `cbor:"3,keyasint,omitempty"`
+	Created time.Time `cbor:"4,keyasint,omitzero"`
+
+	Whole    bool                `cbor:"5,keyasint,omitempty"`
+	Intent   []observation.Field `cbor:"6,keyasint,omitempty"`
+	Pod      *observation.Pod    `cbor:"7,keyasint,omitempty"`
+	Asked    []observation.Field `cbor:"8,keyasint,omitempty"`
+	Baseline bool                `cbor:"9,keyasint,omitempty"`
+	Creates  bool                `cbor:"10,keyasint,omitempty"`
+	Deletes  bool                `cbor:"11,keyasint,omitempty"`
+	// Informed says that an informer or a dump showed this version.
+	Informed bool   `cbor:"12,keyasint,omitempty"`
+	Manager  string `cbor:"13,keyasint,omitempty"`
+	By       Caller `cbor:"14,keyasint,omitzero"`
+	// Rolls says that the deployment controller answered this write with a new ReplicaSet.
+	Rolls bool `cbor:"15,keyasint,omitempty"`
+}
+
+// Caller is who made a request.
+type Caller struct {
+	Actor        string `cbor:"1,keyasint,omitempty"`
+	Impersonated string `cbor:"2,keyasint,omitempty"`
+	Pod          string `cbor:"3,keyasint,omitempty"`
+	AuditID      string `cbor:"4,keyasint,omitempty"`
+}
+
+func (w *write) audited() bool { return w.By != Caller{} }
+
+func versionOf(at time.Time, object *observation.Object) write {
+	return write{
+		Time: at, Version: object.Version, UID: object.UID, Created: object.Created, Whole: true,
+		Intent: object.Intent, Pod: object.Spec.Pod, Deletes: object.Deleted || object.Terminating,
+	}
+}
+
+func (r *Record) history() *History {
+	if r.History == nil {
+		r.History = &History{}
+	}
+	return r.History
+}
+
+func (m *Model) addVersion(r *Record, w write) {
+	h := r.history()
+	if w.Version == 0 {
+		w.Version = h.Base.Version + uint64(len(h.Versions)) + 1
+	}
+	if w.Version <= h.Base.Version {
+		m.attributeLate(r, w)
+		return
+	}
+	at, known := slices.BinarySearchFunc(h.Versions, w.Version, func(v write, version uint64) int { return cmp.Compare(v.Version, version) })
+	before := h.Base
+	if at > 0 {
+		v := h.Versions[at-1]
+		before = standing{Intent: v.Intent, Whole: v.Whole, UID: v.UID, Gone: v.Deletes}
+	}
+	switch {
+	case known:
+		h.Versions[at] = join(h.Versions[at], w)
+	case w.Informed && before.Whole && before.UID == w.UID && before.Gone == w.Deletes && slices.Equal(before.Intent, w.Intent):
+		return // An informer misses nothing in between, so only the status has changed.
+	case w.Baseline && len(h.Versions) == 0 && len(h.Requests) == 0 && !h.Base.Whole && r.Epoch > 0:
+		h.Base, _ = m.apply(r, h.Base, w, nil)
+		return
+	default:
+		h.Versions = slices.Insert(h.Versions, at, w)
+	}
+	m.derive(r)
+}
+
+// join merges two sights of one version. Of several requests that returned it, the first wrote it.
+func join(a, b write) write {
+	if b.audited() && (!a.audited() || b.Time.Before(a.Time)) {
+		a, b = b, a
+	}
+	// Now a is the request that counts, if there is one.
+	if b.Informed && !b.audited() && a.Time.After(b.Time.Add(clockSlack)) || b.Baseline && a.Baseline {
+		return b // The version stood before the request, which changed nothing.
+	}
+	if b.Whole && !a.Whole {
+		a.Whole, a.Intent, a.Pod, a.UID, a.Created, a.Deletes = true, b.Intent, b.Pod, b.UID, b.Created, b.Deletes
+	}
+	a.Informed, a.Creates, a.Manager = a.Informed || b.Informed, a.Creates || b.Creates, cmp.Or(a.Manager, b.Manager)
+	return a
+}
+
+// attributeLate names the actor of a change that was settled before its audit record came.
+func (m *Model) attributeLate(r *Record, w write) {
+	for i, c := range r.History.Settled {
+		if c.Version == w.Version && c.By == (Caller{}) && w.audited() && !w.Time.After(c.Time.Add(clockSlack)) {
+			named := *c
+			named.By = w.By
+			r.History.Settled[i] = &named
+		}
+	}
+}
+
+func (m *Model) addRequest(r *Record, w write) {
+	h := r.history()
+	at, known := slices.BinarySearchFunc(h.Requests, w, func(a, b write) int {
+		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.By.AuditID, b.By.AuditID))
+	})
+	if !known {
+		h.Requests = slices.Insert(h.Requests, at, w)
+		m.derive(r)
+	}
+}
+
+// timeline puts versions and requests in one order. A request that an informer saw the result of names that
+// version's actor. Where an informer watches and saw nothing, the request changed nothing.
+func (m *Model) timeline(r *Record) []write {
+	h := r.History
+	if len(h.Requests) == 0 {
+		return h.Versions
+	}
+	writes, requests := slices.Clone(h.Versions), slices.Clone(h.Requests)
+	for i := range writes {
+		v, best := &writes[i], -1
+		if v.audited() || v.Baseline {
+			continue
+		}
+		for j, request := range requests {
+			lead := v.Time.Sub(request.Time)
+			fits := request.Deletes == v.Deletes && !request.Rolls && lead > -clockSlack && lead < joinSlack
+			// Of the requests before the sight, the last; failing that, the first after it.
+			if fits && (best < 0 || lead >= 0) {
+				best = j
+			}
+		}
+		if best >= 0 {
+			v.By, v.Time = requests[best].By, requests[best].Time
+			requests = slices.Delete(requests, best, best+1)
+		}
+	}
+	if m.Watched(r.Ref.Group, r.Ref.Kind) {
+		return writes
+	}
+	for _, request := range requests {
+		at := len(writes)
+		for at > 0 && writes[at-1].Time.After(request.Time) {
+			at--
+		}
+		switch answers := at > 0 && request.Time.Sub(writes[at-1].Time) < joinSlack && !writes[at-1].Baseline; {
+		case request.Rolls && answers:
+			writes[at-1].Rolls = !writes[at-1].Whole
+		case request.Rolls:
+			request.By = Caller{}
+			fallthrough
+		default:
+			writes = slices.Insert(writes, at, request)
+		}
+	}
+	return writes
+}
+
+// derive finds the open changes afresh, and signals how they differ from before.
+func (m *Model) derive(r *Record) {
+	h := r.History
+	writes := m.timeline(r)
+	now, all := h.Base, slices.Clip(h.Settled)
+	for _, w := range writes {
+		var change *Change
+		if now, change = m.apply(r, now, w, all); change != nil {
+			all = append(all, change)
+		}
+	}
+	before, open := h.Open, all[len(h.Settled):]
+	h.Open = open
+	for _, old := range before {
+		if i := slices.IndexFunc(open, func(c *Change) bool { return c.ID == old.ID }); i >= 0 && reflect.DeepEqual(old, open[i]) {
+			open[i] = old
+		} else {
+			m.listener.Retract(m.changeSignal(old))
+		}
+	}
+	for _, change := range open {
+		if !slices.Contains(before, change) {
+			m.listener.Signal(m.changeSignal(change))
+		}
+	}
+	if len(h.Versions)+len(h.Requests) > maxOpenWrites {
+		times := make([]time.Time, 0, maxOpenWrites+1)
+		for _, w := range slices.Concat(h.Versions, h.Requests) {
+			times = append(times, w.Time)
+		}
+		slices.SortFunc(times, time.Time.Compare)
+		m.settle(r, times[maxOpenWrites/2])
+	}
+}
+
+// settle folds the writes up to a time into the base. Their changes are revised no more.
+func (m *Model) settle(r *Record, through time.Time) {
+	h := r.History
+	writes := m.timeline(r)
+	count := 0
+	for i, w := range writes {
+		if !w.Time.After(through) {
+			count = i + 1
+		}
+	}
+	for _, w := range writes[:count] {
+		h.Base, _ = m.apply(r, h.Base, w, h.Settled)
+		if len(h.Open) > 0 && h.Open[0].ID == changeID(r.Ref, w) {
+			h.Settled, h.Open = append(h.Settled, h.Open[0]), h.Open[1:]
+		}
+	}
+	h.Versions = slices.DeleteFunc(h.Versions, func(w write) bool { return w.Version <= h.Base.Version })
+	h.Requests = slices.DeleteFunc(h.Requests, func(w write) bool { return !w.Time.After(through) })
+	if extra := len(h.Settled) - maxChanges; extra > 0 {
+		h.Settled = slices.Delete(h.Settled, 0, extra)
+		m.head.Evictions["changes"] += uint64(extra)
+	}
+}
+
+func changeID(ref Ref, w write) string {
+	if w.Version != 0 {
+		return fmt.Sprintf("%s/%s/%s@%d", kindKey(ref.Group, ref.Kind), ref.Namespace, ref.Name, w.Version)
+	}
+	return fmt.Sprintf("%s/%s/%s@t%d", kindKey(ref.Group, ref.Kind), ref.Namespace, ref.Name, w.Time.UnixNano())
+}

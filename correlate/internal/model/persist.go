@@ -1,0 +1,86 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// The keys of the stored model. All but the first are prefixes.
+const (
+	headKey   = "-"
+	recordKey = "o/"
+	eventKey  = "e/"
+	callerKey = "c/"
+)
+
+// Flush hands over the state that changed since the last call, as values for CBOR. A nil value asks for deletion.
+func (m *Model) Flush(put func(key string, value any) error) error {
+	if err := put(headKey, &m.head); err != nil {
+		return err
+	}
+	err := flush(m.dirtyRecords, m.records, put, func(ref Ref) string {
+		return recordKey + kindKey(ref.Group, ref.Kind) + "/" + ref.Namespace + "/" + ref.Name
+	})
+	if err != nil {
+		return err
+	}
+	if err := flush(m.dirtyEvents, m.events, put, func(uid string) string { return eventKey + uid }); err != nil {
+		return err
+	}
+	return flush(m.dirtyCallers, m.callers, put, func(ref Ref) string { return callerKey + ref.Namespace + "/" + ref.Name })
+}
+
+func flush[K comparable, V any](dirty map[K]struct{}, values map[K]V, put func(string, any) error, name func(K) string) error {
+	for key := range dirty {
+		var stored any
+		if value, ok := values[key]; ok {
+			stored = value
+		}
+		if err := put(name(key), stored); err != nil {
+			return err
+		}
+	}
+	clear(dirty)
+	return nil
+}
+
+// Restore takes back one entry of Flush.
+func (m *Model) Restore(key string, decode func(into any) error) error {
+	prefix, name := key[:min(len(key), 2)], key[min(len(key), 2):]
+	switch prefix {
+	case headKey:
+		return decode(&m.head)
+	case recordKey:
+		r := &Record{}
+		if err := decode(r); err != nil {
+			return err
+		}
+		compact(r)
+		m.records[r.Ref], m.active[r] = r, struct{}{}
+		m.shelve(r)
+	case eventKey:
+		var event eventCount
+		if err := decode(&event); err != nil {
+			return err
+		}
+		m.events[name] = event
+	case callerKey:
+		var at time.Time
+		if err := decode(&at); err != nil {
+			return err
+		}
+		namespace, account, _ := strings.Cut(name, "/")
+		m.callers[Ref{Kind: ServiceAccount, Namespace: namespace, Name: account}] = at
+	default:
+		return fmt.Errorf("unknown key %q", key)
+	}
+	return nil
+}
+
+// compact lets a record share its name with its object.
+func compact(r *Record) {
+	if r.Object != nil {
+		r.Object.Ref = r.Ref
+	}
+}

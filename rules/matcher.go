@@ -1,0 +1,263 @@
+package rules
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Matcher runs a set of rules over one cluster's signals, in event time. Its matches do not depend on the order in
+// which signals arrive, as long as none is more than the lateness behind the watermark and the states of each
+// object come in order. It is not safe for concurrent use.
+type Matcher struct {
+	lateness int64
+	runners  []*runner
+	byType   map[string][]stepRef
+	// standing finds the tracks in which a subject has a state that has not ended.
+	standing map[string][]trackRef
+	stale    bool
+	stats    Stats
+	// changed holds the tracks that differ from the last Flush. It is nil while nothing is stored.
+	changed map[trackRef]bool
+
+	evaluator evaluator
+	sweeper   sweeper
+}
+
+// Stats counts what a matcher could not use.
+type Stats struct {
+	// Late counts signals that came more than the lateness behind the watermark.
+	Late           uint64
+	EvictedKeys    uint64
+	EvictedSignals uint64
+	// Errors counts expressions that failed while running, by rule.
+	Errors map[string]uint64
+}
+
+type stepRef struct {
+	runner *runner
+	step   *step
+}
+
+type trackRef struct {
+	stepRef
+	key string
+}
+
+// NewMatcher starts with no signals. A durable matcher remembers what Flush has yet to store.
+func NewMatcher(set *Set, lateness time.Duration, durable bool) *Matcher {
+	m := &Matcher{lateness: int64(lateness), standing: map[string][]trackRef{}, stats: Stats{Errors: map[string]uint64{}}}
+	if durable {
+		m.changed = map[trackRef]bool{}
+	}
+	m.Reload(set)
+	return m
+}
+
+// Reload switches to another set. A rule that matches as it did before keeps its state, however it is worded. The
+// others start empty, or are gone; their names are returned.
+func (m *Matcher) Reload(set *Set) (reset []string) {
+	old := map[string]*runner{}
+	for _, r := range m.runners {
+		old[r.rule.Name()] = r
+	}
+	m.runners, m.byType = nil, map[string][]stepRef{}
+	for _, rule := range set.rules {
+		r := old[rule.Name()]
+		if r != nil && r.rule.digest == rule.digest {
+			delete(old, rule.Name())
+			// The steps are alike, and references to the old ones stay good.
+			reworded := *rule
+			reworded.steps, reworded.sequence = r.rule.steps, r.rule.sequence
+			reworded.symptom, reworded.until, reworded.resolver = r.rule.symptom, r.rule.until, r.rule.resolver
+			r.rule = &reworded
+		} else {
+			r = newRunner(rule)
+			reset = append(reset, rule.Name())
+		}
+		m.runners = append(m.runners, r)
+		for _, s := range r.rule.steps {
+			for _, t := range s.when.types {
+				m.byType[t] = append(m.byType[t], stepRef{r, s})
+			}
+		}
+	}
+	for name, r := range old {
+		reset = append(reset, name)
+		delete(m.stats.Errors, name)
+		for _, s := range r.rule.steps {
+			for key := range r.tracks[s.index] {
+				m.dirty(r, s, key)
+			}
+			clear(r.tracks[s.index])
+		}
+	}
+	slices.Sort(reset)
+	return slices.Compact(reset)
+}
+
+// Add takes a signal, which must not change afterwards.
+func (m *Matcher) Add(signal *Signal) {
+	at := signal.Time.UnixNano()
+	var subject string
+	if signal.lasting() {
+		subject = signal.subject()
+		m.closeStates(subject, at)
+	}
+	late := false
+	m.eachHit(signal, func(r *runner, s *step, key []string) {
+		e := entry{Start: at, End: at, Weight: max(signal.Weight, 1), Signal: signal}
+		horizon := r.watermark - m.lateness
+		if subject != "" {
+			// However late the news, the state stands now.
+			e.Start, e.End, e.Unit = max(at, horizon+1), forever, xxhash.Sum64String(subject)|1
+		} else if at <= horizon {
+			late = true
+			return
+		}
+		if s.distinct != nil {
+			e.Value = m.evaluator.text(s.distinct)
+			e.Unit = xxhash.Sum64String(e.Value) | 1
+		}
+		if s.isSymptom {
+			e.Variety = variety(signal, s, e.Value)
+			e.Critical = r.rule.critical != nil && m.evaluator.holds(r.rule.critical)
+		}
+		m.insert(r, s, key, e, subject)
+	})
+	if late {
+		m.stats.Late++
+	}
+}
+
+// Remove takes back a change that late data has revised. One that is older than the lateness stays.
+func (m *Matcher) Remove(signal *Signal) {
+	m.eachHit(signal, func(r *runner, s *step, key []string) {
+		joined := joinKey(key)
+		if t := r.tracks[s.index][joined]; t != nil && signal.Time.UnixNano() > r.watermark-m.lateness {
+			t.remove(signal.ID)
+			m.touch(r, s, joined)
+		}
+	})
+}
+
+// Advance moves watermarks, given for each signal type that some source provides. A rule waits for the slowest of
+// the types that it reads.
+func (m *Matcher) Advance(watermarks map[string]time.Time) {
+	for _, r := range m.runners {
+		mark := int64(forever)
+		for _, t := range r.reads {
+			if through, provided := watermarks[t]; provided && through.IsZero() {
+				mark = 0
+			} else if provided {
+				mark = min(mark, through.UnixNano())
+			}
+		}
+		if mark != forever && mark > r.watermark {
+			if r.watermark = mark; r.due <= mark {
+				m.visitDue(r)
+			}
+		}
+	}
+}
+
+// Reports gives the matches of every rule and key that may have changed since the last call.
+func (m *Matcher) Reports() []Report {
+	if !m.stale {
+		return nil
+	}
+	m.stale = false
+	var reports []Report
+	for _, r := range m.runners {
+		if len(r.stale) > 0 {
+			reports = m.reportStale(r, reports)
+		}
+	}
+	return reports
+}
+
+// Wants reports whether any rule can match a signal of this type about this kind of object.
+func (m *Matcher) Wants(signalType, kind string) bool {
+	return slices.ContainsFunc(m.byType[signalType], func(ref stepRef) bool { return ref.step.when.admits(kind) })
+}
+
+// Stats gives the counts so far.
+func (m *Matcher) Stats() Stats {
+	stats := m.stats
+	stats.Errors = maps.Clone(stats.Errors)
+	return stats
+}
+
+func (c *condition) admits(kind string) bool { return c.kinds == nil || slices.Contains(c.kinds, kind) }
+
+// eachHit calls hit for every step whose condition the signal meets.
+func (m *Matcher) eachHit(signal *Signal, hit func(r *runner, s *step, key []string)) {
+	e, loaded := &m.evaluator, false
+	for _, ref := range m.byType[signal.Type] {
+		rule, s := ref.runner.rule, ref.step
+		if !s.when.admits(signal.Kind) {
+			continue
+		}
+		if !loaded {
+			e.load(signal)
+			loaded = true
+		}
+		if e.holds(s.when.program) && (rule.ignore == nil || !e.holds(rule.ignore)) {
+			key := make([]string, len(s.by))
+			for i, by := range s.by {
+				key[i] = e.text(by)
+			}
+			hit(ref.runner, s, key)
+		}
+		if e.failed > 0 {
+			m.stats.Errors[rule.Name()] += uint64(e.failed)
+			e.failed = 0
+		}
+	}
+}
+
+func (m *Matcher) insert(r *runner, s *step, key []string, e entry, subject string) {
+	joined := joinKey(key)
+	t := m.trackFor(r, s, key, joined)
+	if t == nil {
+		return
+	}
+	m.stats.EvictedSignals += uint64(t.insert(e))
+	if subject != "" {
+		m.standing[subject] = append(m.standing[subject], trackRef{stepRef{r, s}, joined})
+	}
+	if s.hold > 0 && !s.isSymptom {
+		t.Due = min(t.Due, e.Start+s.hold)
+	}
+	m.touch(r, s, joined)
+}
+
+func (m *Matcher) closeStates(subject string, at int64) {
+	refs, stands := m.standing[subject]
+	if !stands {
+		return
+	}
+	delete(m.standing, subject)
+	for _, ref := range refs {
+		if t := ref.runner.tracks[ref.step.index][ref.key]; t != nil {
+			t.close(subject, max(at, ref.runner.watermark-m.lateness+1))
+			m.touch(ref.runner, ref.step, ref.key)
+		}
+	}
+}
+
+// variety hashes what makes a signal worth a place among the samples. Where values are counted, each gets one.
+func variety(signal *Signal, s *step, value string) uint64 {
+	if s.distinct != nil {
+		return xxhash.Sum64String(value)
+	}
+	var hash xxhash.Digest
+	hash.Reset()
+	for _, part := range []string{signal.Type, signal.Kind, signal.Namespace, signal.Name, signal.Node, signal.Actor, signal.Change.Writer, signal.DNS.Name} {
+		_, _ = hash.WriteString(part) // Hashing cannot fail.
+		_, _ = hash.WriteString("\x00")
+	}
+	return hash.Sum64()
+}

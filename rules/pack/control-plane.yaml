@@ -1,0 +1,79 @@
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: api-overloaded
+spec:
+  description: The API server keeps throttling requests or timing them out.
+  severity: warning
+  title: The API server is overloaded
+  advice: >-
+    It is throttling requests or timing them out. Find the client that lists the most, and scale it down. Running pods
+    carry on, but DNS and Service records go stale.
+  confirm: kubectl get --raw /debug/api_priority_and_fairness/dump_priority_levels
+  follows: [rollout-then-list-storm]
+  explain: {via: [none]}
+  sequence:
+    - when: type == "request" && request.code in [429, 504] && request.subresource == "" && admission.outcome == ""
+      atLeast: 100
+      per: 1m
+      for: 30s
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: rollout-then-list-storm
+spec:
+  description: Within half an hour of its rollout, a workload lists from the API ten times a second, for a minute.
+  severity: warning
+  title: '{{ .Signal.Request.Client }} is flooding the API server with lists since it rolled out'
+  advice: >-
+    Lists are the costliest reads, and from a DaemonSet they grow with the cluster. Roll it back while the API server
+    still answers: once that is down, so is the way to undo this, and DNS follows when its cache expires.
+  within: 30m
+  sequence:
+    - when: type == "rollout" && !rollout.restart
+      by: [workload]
+    - when: type == "request" && request.verb == "list" && request.client != ""
+      by: [request.client]
+      atLeast: 600
+      per: 1m
+      for: 1m
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: source-silent
+spec:
+  description: One of Aftershock's own inputs has been silent for a minute.
+  severity: warning
+  title: >-
+    {{ if eq .Signal.Name "objects" "events" }}Aftershock has lost sight of the API server
+    {{ else }}Aftershock's {{ .Signal.Name }} source has gone silent{{ end }}
+  advice: >-
+    {{ .Signal.Text }}. Until it is back, the rules that read it can neither fire nor resolve, so silence here does not
+    mean that all is well.
+  confirm: aftershock doctor
+  explain: {via: [none]}
+  sequence:
+    - when: type == "state" && kind == "Source" && group == "aftershock.dev" && !state.ready
+  resolve: {after: 30s}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: fleet-incident
+spec:
+  description: The same incident, with the same release as its cause, is open in three clusters.
+  severity: critical
+  title: >-
+    Across the fleet: {{ .Signal.Incident.Title }}{{ with .Signal.Incident.Release }}, after the release of {{ . }}{{ end }}
+  advice: >-
+    It is open in {{ list .Values }}.
+    {{ with .Signal.Incident.Release }}They all run {{ . }}: stop that release before it reaches more clusters, then roll it back.
+    {{ else }}No release is common to them: look at what they share outside Kubernetes.{{ end }}
+  sequence:
+    - when: type == "incident" && incident.open && incident.severity != "info"
+      by: [incident.rule, incident.release]
+      distinct: cluster
+      atLeast: 3
+  resolve: {below: 1}

@@ -1,0 +1,162 @@
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: dns-failing
+spec:
+  description: Queries to one upstream keep failing, whatever the error.
+  severity: warning
+  criticalWhen: dns.upstreamKind == "cluster"
+  title: >-
+    {{ if eq .Signal.DNS.UpstreamKind "cluster" }}Cluster DNS is failing
+    {{ else if eq .Signal.DNS.UpstreamKind "metadata" }}DNS for outside names is failing at the metadata server
+    {{ else if .Signal.DNS.Upstream }}DNS for outside names is failing
+    {{ else }}DNS queries are failing{{ end }}
+    ({{ .Signal.DNS.Error }}{{ with .Signal.DNS.Upstream }} from {{ . }}{{ end }})
+  advice: >-
+    {{ if .Cause.Linked }}Undo the change, then check that lookups from a pod work again.
+    {{ else if eq .Signal.DNS.UpstreamKind "cluster" }}Check that the pods behind {{ .Signal.DNS.Service }} are ready.
+    If they are, scale kube-dns: its dnsmasq takes only 20 TCP connections a pod, and node-local-dns asks over TCP.
+    Its autoscaler keeps max(ceil(cores/coresPerReplica), ceil(nodes/nodesPerReplica)) replicas, so lower
+    nodesPerReplica in the kube-dns-autoscaler ConfigMap; scaling the Deployment by hand is overwritten.
+    {{ else if .Signal.DNS.Upstream }}The resolver at {{ .Signal.DNS.Upstream }} is outside the cluster, so more DNS pods will not help.
+    Send outside names to another resolver: set upstreamNameservers, or stubDomains for single zones, in the kube-dns
+    ConfigMap (with CoreDNS, the forward line of its Corefile).
+    {{ else }}The DNS servers name no upstream for these errors: read their logs for the limit or setting at fault.{{ end }}
+  confirm: >-
+    {{ if not .Cause.Linked }}kubectl -n kube-system logs -l 'k8s-app in (node-local-dns,kube-dns)' --prefix --since=10m --tail=20{{ end }}
+  references:
+    - https://kubernetes.io/docs/tasks/administer-cluster/dns-debugging-resolution/
+  sequence:
+    - when: type == "dns" && dns.failed
+      by: [dns.upstream]
+      atLeast: 10
+      per: 1m
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: rollout-then-dns-timeouts
+spec:
+  description: DNS times out within ten minutes of a controller's rollout.
+  severity: critical
+  title: DNS is timing out{{ with .Cause.Name }} after {{ . }} rolled out{{ end }}
+  advice: >-
+    {{ if .Cause.Linked }}Queries to {{ or .Signal.DNS.Service .Signal.DNS.Upstream }} get no answer. Roll {{ .Cause.Name }} back.
+    {{ else }}Queries to {{ or .Signal.DNS.Service .Signal.DNS.Upstream }} get no answer. Only its timing points at {{ or .Cause.Name "the rollout" }}:
+    see what it can change before you roll it back.
+    {{ if eq .Signal.DNS.UpstreamKind "cluster" }}If it is innocent, check that the kube-dns pods are ready, and scale them.
+    {{ else }}If it is innocent, name another resolver with upstreamNameservers or stubDomains in the kube-dns ConfigMap.{{ end }}{{ end }}
+  supersedes: [dns-failing]
+  within: 10m
+  sequence:
+    - when: type == "rollout" && controller
+    - when: type == "dns" && dns.error == "timeout"
+      by: [dns.upstream]
+      atLeast: 10
+      per: 1m
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: dns-scaled-down-then-timeouts
+spec:
+  description: Cluster DNS times out, even on one node only, after it was scaled down.
+  severity: critical
+  title: Cluster DNS is timing out{{ with .Cause.Name }} after {{ . }} was scaled down{{ end }}
+  advice: >-
+    Scale it back up. If the timeouts stay on some nodes{{ with .Nodes }} ({{ list . }}){{ end }}, stale conntrack entries there still
+    point at a pod that is gone: restart kube-proxy on them.
+  supersedes: [dns-failing]
+  within: 10m
+  sequence:
+    - when: >-
+        type == "change" && clusterDNS && "spec.replicas" in change.old &&
+        int("0" + change.new["spec.replicas"]) < int(change.old["spec.replicas"])
+    - when: type == "dns" && dns.error == "timeout" && dns.upstreamKind == "cluster"
+      by: [dns.upstream]
+      atLeast: 5
+      per: 1m
+      for: 30s
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: node-role-removed-then-dns-timeouts
+spec:
+  description: DNS times out on three nodes after a node lost a role label, which network plugins may select on.
+  severity: critical
+  title: DNS is timing out on several nodes{{ with .Cause.Name }} after {{ . }} lost a role label{{ end }}
+  advice: >-
+    Network plugins pick nodes by role label, as Calico does its route reflectors. Put the label back, and check that
+    pods on different nodes can reach each other.
+  supersedes: [dns-failing]
+  within: 15m
+  sequence:
+    - when: >-
+        type == "change" && kind == "Node" && change.verb == "update" &&
+        any(change.paths, # startsWith "metadata.labels[node-role.kubernetes.io/" && change.new[#] == "")
+    - when: type == "dns" && dns.error == "timeout" && dns.upstreamKind == "cluster"
+      distinct: node
+      atLeast: 3
+      per: 1m
+      for: 20s
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: dns-pods-out-of-memory
+spec:
+  description: Two pods of cluster DNS are killed at their memory limit within five minutes.
+  severity: critical
+  title: The pods of cluster DNS are running out of memory
+  advice: >-
+    Raise their memory limit now: each one that dies sends its load to the rest. Then look for the client whose retries
+    flood them.
+  explain:
+    via: [template, config]
+    fields: [resources.limits, "].image"]
+  pause: 5m
+  sequence:
+    - when: type == "state" && kind == "Pod" && clusterDNS && state.exited && state.exit == "OOMKilled"
+      distinct: name
+      atLeast: 2
+      per: 5m
+  resolve: {below: 1}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: dns-forwarding-loop
+spec:
+  description: A DNS server finds that it forwards to itself, and exits.
+  severity: critical
+  title: A DNS server forwards queries to itself, and cannot start
+  advice: >-
+    Its upstream leads back to it, often through a node's resolv.conf that names a local stub. Give the forward line a
+    real resolver, or point the kubelet's resolvConf at the file that lists one.
+  references:
+    - https://coredns.io/plugins/loop/
+  pause: 6m
+  sequence:
+    - when: type == "dns" && dns.error == "loop"
+  # It logs the line once a start, and the kubelet waits up to five minutes between starts.
+  resolve: {after: 6m}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: dns-probe-failing
+spec:
+  description: The DNS probe in a tenant's namespace cannot resolve names.
+  severity: critical
+  title: Pods in {{ .Signal.Namespace }} cannot resolve names
+  advice: >-
+    The probe fails from an ordinary pod. If no DNS server logs an error, the queries never reach one: look for a
+    NetworkPolicy on this namespace or on the DNS pods.
+  confirm: kubectl -n {{ .Signal.Namespace }} describe pod/{{ .Signal.Name }}
+  follows: [dns-failing, rollout-then-dns-timeouts]
+  sequence:
+    - when: >-
+        type == "state" && kind == "Pod" && labels["aftershock.dev/probe"] == "dns" &&
+        state.phase == "Running" && !state.ready && state.waiting == "" && !state.exited
+      for: 20s

@@ -1,0 +1,207 @@
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: crash-loop
+spec:
+  description: A workload's containers keep exiting and being restarted.
+  severity: warning
+  criticalWhen: clusterDNS
+  title: '{{ .Signal.Workload }} is crash-looping'
+  advice: >-
+    {{ with .Signal.State.Container }}The container {{ . }}{{ else }}A container{{ end }} keeps exiting{{ with .Signal.State.ExitCode }}, with code {{ . }}{{ end }}.
+    The log of its last run should say why.
+  confirm: kubectl -n {{ .Signal.Namespace }} logs pod/{{ .Signal.Name }} --previous --tail=30{{ with .Signal.State.Container }} -c {{ . }}{{ end }}
+  follows: [dns-failing, rollout-then-dns-timeouts, api-overloaded]
+  pause: 1m
+  sequence:
+    - when: >-
+        kind == "Pod" && !state.terminating && workloadKind not in ["Job", "CronJob"] && (
+        type == "state" && (state.waiting == "CrashLoopBackOff" || state.exited && state.exitCode != 0 && state.phase != "Failed") ||
+        type == "event" && event.reason == "BackOff" && event.message startsWith "Back-off restarting")
+      by: [workload]
+      atLeast: 4
+      per: 5m
+      for: 20s
+  resolve: {below: 1}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: out-of-memory
+spec:
+  description: A workload's containers are killed at their memory limit twice in ten minutes.
+  severity: warning
+  title: '{{ .Signal.Workload }} is running out of memory'
+  advice: >-
+    The kernel kills the container {{ .Signal.State.Container }} at its memory limit. Raise the limit, or roll back the version that
+    needs more.
+  confirm: kubectl -n {{ .Signal.Namespace }} describe pod/{{ .Signal.Name }}
+  supersedes: [crash-loop]
+  explain:
+    via: [template, config]
+    fields: [resources.limits, "].image", "].command", "].args"]
+  pause: 10m
+  sequence:
+    - when: type == "state" && kind == "Pod" && state.exited && state.exit == "OOMKilled"
+      by: [workload]
+      atLeast: 2
+      per: 10m
+  resolve: {below: 1, after: 6m}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: image-pull-failing
+spec:
+  description: A workload's image cannot be pulled.
+  severity: warning
+  title: '{{ .Signal.Workload }} cannot pull {{ or .Signal.State.Image .Latest.State.Image "its image" }}'
+  advice: Check that the tag exists, and that the nodes can reach the registry and may log in to it.
+  confirm: kubectl -n {{ .Signal.Namespace }} describe pod/{{ .Signal.Name }}
+  explain:
+    via: [template]
+    fields: ["].image", imagePullSecrets]
+  pause: 1m
+  sequence:
+    - when: >-
+        kind == "Pod" && !state.terminating && (
+        type == "state" && state.waiting in ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"] ||
+        type == "event" && (event.message startsWith "Failed to pull image" || event.message startsWith "Back-off pulling image"))
+      by: [workload]
+      per: 1m
+      for: 30s
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: container-config-missing
+spec:
+  description: A container cannot be made, as when its environment names a ConfigMap, Secret or key that is missing.
+  severity: warning
+  title: '{{ .Signal.Workload }} cannot start: {{ or .Signal.State.Message "its configuration is incomplete" }}'
+  advice: Restore what is missing, or take the reference to it out of the pod template. The pods then start by themselves.
+  confirm: kubectl -n {{ .Signal.Namespace }} describe pod/{{ .Signal.Name }}
+  explain:
+    via: [template, config]
+    fields: [valueFrom, envFrom, securityContext, "].command"]
+  sequence:
+    - when: type == "state" && kind == "Pod" && state.waiting in ["CreateContainerConfigError", "CreateContainerError"]
+      by: [workload]
+      for: 30s
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: mount-failing
+spec:
+  description: A workload's volumes keep failing to attach or mount.
+  severity: warning
+  title: '{{ .Signal.Workload }} cannot mount its volumes'
+  advice: >-
+    The kubelet says: {{ .Latest.Event.Message }}. New pods wait in ContainerCreating until the volume is there.
+  confirm: kubectl -n {{ .Signal.Namespace }} describe pod/{{ .Signal.Name }}
+  explain:
+    via: [template, config]
+    fields: ["volumes[", volumeMounts]
+  # The kubelet retries a little over two minutes apart at most.
+  pause: 150s
+  sequence:
+    - when: >-
+        type == "event" && kind == "Pod" && event.reason in ["FailedMount", "FailedAttachVolume"] && !state.terminating &&
+        not (event.message contains "failed to sync" || event.message contains "not registered")
+      by: [workload]
+      atLeast: 3
+      per: 5m
+      for: 25s
+  resolve: {below: 1, after: 150s}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: pods-stuck-starting
+spec:
+  description: A pod has been waiting for its containers to be created for ten minutes.
+  severity: warning
+  title: Pods of {{ .Signal.Workload }} are stuck in ContainerCreating
+  advice: The pod's Events say what it waits for, usually a volume, an address from the network plugin, or a very large image.
+  confirm: kubectl -n {{ .Signal.Namespace }} describe pod/{{ .Signal.Name }}
+  follows: [pod-network-failing]
+  explain:
+    via: [template]
+    fields: ["volumes["]
+  sequence:
+    - when: type == "state" && kind == "Pod" && state.waiting == "ContainerCreating"
+      by: [workload, name]
+      for: 10m
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: rollout-stalled
+spec:
+  description: A Deployment has passed its progress deadline.
+  severity: warning
+  title: The rollout of {{ .Signal.Workload }} has stalled
+  advice: >-
+    {{ .Latest.State.Available }} of {{ .Latest.State.Desired }} pods are available, and Kubernetes does not roll back by itself. See why
+    the new pods do not become ready.
+  confirm: kubectl -n {{ .Signal.Namespace }} describe deployment/{{ .Signal.Name }}
+  sequence:
+    - when: type == "state" && kind == "Deployment" && state.reason == "ProgressDeadlineExceeded"
+      by: [workload]
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: workload-down
+spec:
+  description: A workload that was running has had no available pod for three minutes.
+  severity: warning
+  title: '{{ .Signal.Workload }} has no pod available'
+  advice: It should have {{ .Signal.State.Desired }}. Its pods and their Events say whether they are missing, waiting or not ready.
+  follows: [dns-failing, rollout-then-dns-timeouts]
+  sequence:
+    - when: type == "state" && kind in ["Deployment", "StatefulSet", "DaemonSet"] && state.served && state.desired > 0 && state.available == 0
+      by: [workload]
+      for: 3m
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: pods-unready-widely
+spec:
+  description: Pods that were ready have stopped being so in five namespaces at once.
+  severity: critical
+  title: Running pods have turned unready in {{ list .Values }}
+  advice: So many at once points at what they share, such as the pod network, kube-proxy, DNS or a common backend.
+  confirm: kubectl get events -A --field-selector reason=Unhealthy
+  follows: [node-not-ready, nodes-lost, dns-failing, rollout-then-dns-timeouts]
+  explain: {via: [none]}
+  sequence:
+    - when: type == "state" && kind == "Pod" && state.served && state.phase == "Running" && !state.ready && state.waiting == "" && !state.exited
+      distinct: namespace
+      atLeast: 5
+      for: 2m
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: upgrade-then-pods-unready
+spec:
+  description: Pods turn unready in five namespaces within an hour of a kubelet or kube-proxy upgrade.
+  severity: critical
+  title: Running pods have turned unready in {{ list .Values }} since an upgrade
+  advice: >-
+    Where kubelet and kube-proxy differ in version, Service rules can fail to sync, and more breaks as pods come and go.
+    Compare their versions, and read kube-proxy's log for sync errors.
+  confirm: kubectl -n kube-system logs -l k8s-app=kube-proxy --prefix --tail=20
+  supersedes: [pods-unready-widely]
+  follows: [node-not-ready, nodes-lost]
+  explain: {via: [none]}
+  within: 1h
+  sequence:
+    - when: type == "state" && kind == "Node" && state.upgraded || type == "rollout" && name == "kube-proxy" && rollout.newImage
+    - when: type == "state" && kind == "Pod" && state.served && state.phase == "Running" && !state.ready && state.waiting == "" && !state.exited
+      distinct: namespace
+      atLeast: 5
+      for: 2m

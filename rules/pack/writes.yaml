@@ -1,0 +1,84 @@
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: field-fight
+spec:
+  description: Writers keep setting one field of an object back and forth.
+  severity: warning
+  title: >-
+    Writers are fighting over {{ .Signal.Change.Contested }} of
+    {{ if .Signal.Namespace }}{{ .Signal.Kind }} {{ .Signal.Namespace }}/{{ .Signal.Name }}{{ else if .Nodes }}{{ list .Nodes }}{{ else }}{{ .Signal.Kind }} {{ .Signal.Name }}{{ end }}
+  advice: >-
+    It flips between {{ list .Latest.Change.Values }}{{ with .Latest.Change.Writers }}, written by {{ list . }}{{ end }}. Setting it by hand
+    will not hold: stop one of the writers, or make them agree.
+  confirm: kubectl{{ with .Signal.Namespace }} -n {{ . }}{{ end }} get {{ lower .Signal.Kind }}/{{ .Signal.Name }} --show-managed-fields -o yaml
+  pause: 2m
+  sequence:
+    # One writer alone needs many more flips, and an autoscaler on its own is only doing its job.
+    - when: >-
+        type in ["change", "rollout"] && (change.flips >= 3 && len(change.writers) > 1 && change.contested != "spec.unschedulable" ||
+        change.flips >= 8 && (len(change.writers) > 1 || change.contested != "spec.replicas"))
+      by: [kind, namespace, change.contested, 'kind == "Node" ? "" : name']
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: mass-deletion
+spec:
+  description: One writer deletes ten workloads within five minutes.
+  severity: critical
+  title: '{{ or .Signal.Change.Writer "Something" }} is deleting many workloads'
+  advice: >-
+    Gone so far: {{ list .Values }}. If this is not meant, stop the writer before you restore anything, or it will delete
+    again. A GitOps controller prunes whatever a broken template leaves out.
+  confirm: kubectl get deployments,statefulsets,daemonsets -A
+  pause: 2m
+  sequence:
+    - when: type == "change" && kind in ["Deployment", "StatefulSet", "DaemonSet"] && change.verb == "delete" && !change.automatic
+      by: [change.writer]
+      distinct: workload
+      atLeast: 10
+      per: 5m
+  resolve: {below: 1}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: namespaces-deleted
+spec:
+  description: One writer deletes three namespaces within five minutes.
+  severity: warning
+  title: '{{ or .Signal.Change.Writer "Something" }} is deleting namespaces: {{ list .Values }}'
+  advice: >-
+    Everything in them goes too, volume claims included. If this is not meant, stop the writer now. If it clears away
+    preview environments, have this rule ignore them.
+  confirm: kubectl get namespaces
+  supersedes: [mass-deletion]
+  pause: 2m
+  sequence:
+    - when: type == "change" && kind == "Namespace" && change.verb == "delete" && !change.automatic
+      by: [change.writer]
+      distinct: name
+      atLeast: 3
+      per: 5m
+  resolve: {below: 1}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata:
+  name: workload-deleted
+spec:
+  description: A workload is deleted, and none of its name is made within five minutes.
+  severity: info
+  title: '{{ .Signal.Workload }} was deleted and has not come back'
+  advice: If it was not meant to go, apply it again, and find out why {{ or .Signal.Change.Writer "its manager" }} removed it.
+  confirm: kubectl -n {{ .Signal.Namespace }} get deployments,statefulsets
+  within: 5m
+  by: [workload]
+  sequence:
+    - when: type == "change" && kind in ["Deployment", "StatefulSet"] && change.verb == "delete" && !change.automatic
+    - when: type == "rollout" && change.verb == "create"
+      absent: true
+  resolve:
+    when: type == "rollout" && change.verb == "create"
+    after: 10m

@@ -1,0 +1,318 @@
+package rules
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	maxKeys = 1000
+	// tidyDelay lets a track's housekeeping be done in few visits.
+	tidyDelay = int64(time.Minute)
+)
+
+// Match is one episode of a rule's symptom that completed the rule.
+type Match struct {
+	// Began is the symptom's first signal after a pause. BeganBy is the last instant at which that may have been.
+	Began, BeganBy time.Time
+	Fired          time.Time
+	// Last is when the symptom was last present, and zero while a state still stands. Ended is zero until it resolves.
+	Last, Ended time.Time
+	// Final says that the match can no longer change, and will not be reported again.
+	Final bool
+	// Continues says that the key's previous match had not resolved when this one was met. Strong says that
+	// this one would have been met by its own signals alone.
+	Continues, Strong bool
+	Critical          bool
+	Count             int
+	// Samples begins with the first signal.
+	Samples []*Signal
+	Latest  *Signal
+	Values  []string
+	// Earlier holds every signal that can fill an earlier step.
+	Earlier []*Signal
+}
+
+// Report gives all current matches of one rule and key, oldest first. One that was reported before, was not Final,
+// and is now missing has been undone by late data.
+type Report struct {
+	Rule    *Rule
+	Key     []string
+	Matches []Match
+}
+
+// runner holds one rule's state.
+type runner struct {
+	rule *Rule
+	// tracks is indexed by step, then by joined key.
+	tracks    []map[string]*track
+	watermark int64
+	// due is no later than any track's Due.
+	due   int64
+	reads []string
+	// stale holds the keys of the symptom that need a new report.
+	stale map[string]bool
+}
+
+func newRunner(rule *Rule) *runner {
+	r := &runner{rule: rule, due: forever, reads: rule.Reads(), stale: map[string]bool{}}
+	for range rule.steps {
+		r.tracks = append(r.tracks, map[string]*track{})
+	}
+	return r
+}
+
+func joinKey(key []string) string { return strings.Join(key, "\x00") }
+
+// touch notes a change to a track, and marks every symptom key that joins it.
+func (m *Matcher) touch(r *runner, s *step, key string) {
+	m.dirty(r, s, key)
+	if t := r.tracks[s.index][key]; t != nil {
+		t.Due = min(t.Due, t.lastHeard()+m.lateness+tidyDelay)
+		r.due = min(r.due, t.Due)
+	}
+	symptoms := r.tracks[r.rule.symptom.index]
+	if len(s.by) == len(r.rule.symptom.by) {
+		if symptoms[key] != nil {
+			r.stale[key], m.stale = true, true
+		}
+		return
+	}
+	for joined, t := range symptoms {
+		if joinKey(t.Key[:len(s.by)]) == key {
+			r.stale[joined], m.stale = true, true
+		}
+	}
+}
+
+// trackFor finds or makes a track. At the bound, the longest unheard keys without a match make room.
+func (m *Matcher) trackFor(r *runner, s *step, key []string, joined string) *track {
+	tracks := r.tracks[s.index]
+	if t := tracks[joined]; t != nil {
+		return t
+	}
+	if len(tracks) >= maxKeys {
+		var idle []string
+		for k, t := range tracks {
+			if !t.Reported {
+				idle = append(idle, k)
+			}
+		}
+		slices.SortFunc(idle, func(a, b string) int {
+			return cmp.Or(cmp.Compare(tracks[a].lastHeard(), tracks[b].lastHeard()), cmp.Compare(a, b))
+		})
+		for _, k := range idle[:min(len(idle), maxKeys/10)] {
+			delete(tracks, k)
+			m.dirty(r, s, k)
+			m.stats.EvictedKeys++
+		}
+		if len(idle) == 0 {
+			m.stats.EvictedKeys++
+			return nil
+		}
+	}
+	tracks[joined] = &track{Key: key, Due: forever}
+	return tracks[joined]
+}
+
+// visitDue attends to the tracks whose time has come.
+func (m *Matcher) visitDue(r *runner) {
+	r.due = forever
+	for _, s := range r.rule.steps {
+		for key, t := range r.tracks[s.index] {
+			switch {
+			case t.Due > r.watermark:
+				r.due = min(r.due, t.Due)
+			case s.isSymptom:
+				r.stale[key], m.stale = true, true
+			default:
+				m.tidyEarlier(r, s, key, t)
+			}
+		}
+	}
+}
+
+// tidyEarlier settles a track of a step other than the symptom, and forgets what no open verdict can need.
+func (m *Matcher) tidyEarlier(r *runner, s *step, key string, t *track) {
+	if s.hold > 0 {
+		m.touch(r, s, key)
+	}
+	m.dirty(r, s, key)
+	horizon := r.watermark - m.lateness
+	t.settle(s, &m.sweeper, horizon)
+	// A symptom is tidied at most tidyDelay after its time, and only then is its verdict kept.
+	keep := 2*r.rule.within + r.rule.symptom.hold + r.rule.sequence[0].hold + m.lateness + 2*tidyDelay
+	moments := slices.DeleteFunc(t.Settled.Moments, func(at moment) bool { return at.At+keep < horizon })
+	if extra := len(moments) - maxMoments; extra > 0 {
+		moments = slices.Delete(moments, 0, extra)
+		m.stats.EvictedSignals += uint64(extra)
+	}
+	t.Settled.Moments = moments
+	if len(t.Entries) == 0 && len(moments) == 0 && horizon-t.Settled.Quiet >= s.pause {
+		delete(r.tracks[s.index], key)
+		return
+	}
+	t.Due = r.watermark + tidyDelay
+	if s.hold > 0 {
+		t.Due = min(t.Due, m.sweeper.sweep(s, t, forever, r.watermark).timer)
+	}
+	r.due = min(r.due, t.Due)
+}
+
+func (m *Matcher) reportStale(r *runner, reports []Report) []Report {
+	for _, key := range slices.Sorted(maps.Keys(r.stale)) {
+		t := r.tracks[r.rule.symptom.index][key]
+		if t == nil {
+			continue
+		}
+		matches := m.evaluate(r, key, t)
+		if len(matches) > 0 || t.Reported {
+			reports = append(reports, Report{Rule: r.rule, Key: t.Key, Matches: matches})
+		}
+		t.Reported = len(matches) > 0
+	}
+	clear(r.stale)
+	return reports
+}
+
+// evaluate finds a symptom key's matches afresh, from its settled past and the entries since.
+func (m *Matcher) evaluate(r *runner, key string, t *track) []Match {
+	s, horizon := r.rule.symptom, r.watermark-m.lateness
+	m.dirty(r, s, key)
+	if t.Due <= r.watermark {
+		t.settle(s, &m.sweeper, horizon)
+		t.Due = forever
+	}
+	now := m.sweeper.sweep(s, t, forever, r.watermark)
+	j := &judge{rule: r.rule, watermark: r.watermark, timer: now.timer}
+	var matches []Match
+	followsMatch, spent := false, 0
+	for i := range now.Episodes {
+		e := &now.Episodes[i]
+		v := m.decide(r, j, t, e, followsMatch)
+		followsMatch = v.Fired != 0
+		// The episode is over once nothing can be added to it, continue it or complete it.
+		over := max(e.Last, v.Fired) + s.after + 1
+		if i == len(now.Episodes)-1 {
+			over = max(over, now.Quiet+s.pause)
+		}
+		if v.Fired == 0 && s.everyMoment {
+			over = max(over, e.Last+r.rule.within)
+		}
+		done := spent == i && i < len(t.Settled.Episodes) && over < t.Settled.Through
+		if done {
+			spent++
+		}
+		if v.Fired != 0 {
+			match := m.match(r, j, e, v)
+			match.Final = done
+			matches = append(matches, match)
+		}
+		if i < len(t.Settled.Episodes) {
+			m.keepVerdict(r, t, &t.Settled.Episodes[i], v)
+		}
+	}
+	t.Settled.Episodes = slices.Delete(t.Settled.Episodes, 0, spent)
+	if len(t.Entries) == 0 && len(t.Settled.Episodes) == 0 {
+		delete(r.tracks[s.index], key)
+		return matches
+	}
+	t.Due = min(t.Due, j.timer, max(r.watermark, now.Episodes[0].Began)+tidyDelay)
+	r.due = min(r.due, t.Due)
+	return matches
+}
+
+func (m *Matcher) decide(r *runner, j *judge, t *track, e *episode, followsMatch bool) verdict {
+	if e.Met == 0 {
+		return verdict{}
+	}
+	v := e.Verdict
+	if j.moments == nil && (v.Fired == 0 || r.rule.resolver != nil) {
+		j.moments = m.otherMoments(r, t.Key)
+	}
+	if v.Fired == 0 {
+		v = j.verdict(e)
+	}
+	// A symptom that comes back before it has resolved carries its match on. Absence must be shown anew.
+	if v.Fired == 0 && e.Continues && followsMatch && r.rule.symptom.index == len(r.rule.sequence)-1 {
+		v.Fired = e.Met
+	}
+	if v.Fired != 0 && v.Resolved == 0 && r.rule.resolver != nil {
+		v.Resolved = j.firstBetween(r.rule.resolver.index, v.Fired, max(e.Last, v.Fired)+r.rule.symptom.after+1)
+	}
+	return v
+}
+
+// keepVerdict stores what has become certain in the settled episode, and drops the moments that have failed for good.
+func (m *Matcher) keepVerdict(r *runner, t *track, settled *episode, v verdict) {
+	// A whole-second beginning admits earlier steps from later in that second.
+	certain := t.Settled.Through - int64(time.Second)
+	if v.Fired != 0 && v.Fired <= certain {
+		if v.Resolved > certain {
+			v.Resolved = 0
+		}
+		settled.Verdict, settled.Moments = v, nil
+		return
+	}
+	settled.Moments = slices.DeleteFunc(slices.Clone(settled.Moments), func(at moment) bool { return at.At+r.rule.within < certain })
+	if extra := len(settled.Moments) - maxMoments; extra > 0 {
+		settled.Moments = settled.Moments[:maxMoments]
+		m.stats.EvictedSignals += uint64(extra)
+	}
+}
+
+func (m *Matcher) otherMoments(r *runner, key []string) [][]moment {
+	moments := make([][]moment, len(r.rule.steps))
+	for _, s := range r.rule.steps {
+		if s.isSymptom {
+			continue
+		}
+		if t := r.tracks[s.index][joinKey(key[:len(s.by)])]; t != nil {
+			now := m.sweeper.sweep(s, t, forever, r.watermark)
+			moments[s.index] = now.Moments
+			t.Due = min(t.Due, now.timer)
+			r.due = min(r.due, t.Due)
+			m.dirty(r, s, joinKey(t.Key))
+		}
+	}
+	return moments
+}
+
+func (m *Matcher) match(r *runner, j *judge, e *episode, v verdict) Match {
+	s := r.rule.symptom
+	match := Match{
+		Began: clock(e.Began), BeganBy: clock(max(e.Began, e.Samples[0].Signal.latest())), Fired: clock(v.Fired),
+		Last: clock(e.Last), Continues: e.Continues, Count: e.Count, Latest: e.Latest, Earlier: v.Earlier,
+		Samples: make([]*Signal, len(e.Samples)),
+	}
+	for i, sample := range e.Samples {
+		match.Samples[i] = sample.Signal
+		match.Critical = match.Critical || sample.Critical
+		if s.distinct != nil && !slices.Contains(match.Values, sample.Value) {
+			match.Values = append(match.Values, sample.Value)
+		}
+	}
+	if match.Strong = e.Count >= s.atLeast; s.distinct != nil {
+		match.Strong = len(match.Values) >= s.atLeast
+	}
+	match.Strong = match.Strong && e.Last-e.Began >= s.hold
+	switch ends := max(e.Last, v.Fired) + s.after; {
+	case v.Resolved != 0:
+		match.Ended = clock(v.Resolved)
+	case ends <= r.watermark:
+		match.Ended = clock(ends)
+	default:
+		j.timer = min(j.timer, ends)
+	}
+	return match
+}
+
+func clock(nanos int64) time.Time {
+	if nanos >= forever {
+		return time.Time{}
+	}
+	return time.Unix(0, nanos).UTC()
+}

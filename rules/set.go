@@ -1,0 +1,213 @@
+package rules
+
+import (
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"aftershock.dev/aftershock/rules/internal/yamldoc"
+)
+
+//go:embed pack/*.yaml
+var pack embed.FS
+
+// BuiltIn is the Origin of a rule from the pack.
+const BuiltIn = "built-in"
+
+// Set is a group of compiled rules. It never changes, and is safe for concurrent use.
+type Set struct {
+	rules    []*Rule
+	disabled []string
+}
+
+// Load compiles the built-in pack and the rules in the given files and folders.
+func Load(paths ...string) (*Set, error) {
+	sources, err := Read(paths...)
+	if err != nil {
+		return nil, err
+	}
+	return Compile(sources...)
+}
+
+// Compile compiles the built-in pack and the given sources. Its error lists every fault, each with its place.
+func Compile(sources ...Source) (*Set, error) {
+	builtIn, err := packSources()
+	if err != nil {
+		return nil, err
+	}
+	drafts, packErr := parseDrafts(builtIn)
+	own, ownErr := parseDrafts(sources)
+	faults := []error{packErr, ownErr}
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		d := own[name]
+		d.origin = d.doc.File
+		base, known := drafts[name]
+		bare := d.Spec.Disabled && len(d.Spec.Sequence) == 0
+		switch {
+		case (d.Spec.Tune || bare) && !known:
+			faults = append(faults, d.doc.Errorf("metadata.name", "no built-in rule is named %q%s",
+				name, yamldoc.Suggest(name, slices.Sorted(maps.Keys(drafts)))))
+			continue
+		case d.Spec.Tune || bare:
+			d.Spec = d.Spec.over(base.Spec)
+		}
+		drafts[name] = d
+	}
+	set, err := compileDrafts(drafts)
+	if err := errors.Join(append(faults, err)...); err != nil {
+		return nil, err
+	}
+	return set, nil
+}
+
+// Encode gives the whole set, built-in rules included, so that a later version replays a stream with the rules of
+// its day. Equal sets give equal bytes.
+func (s *Set) Encode() []byte {
+	manifests := make([]Manifest, len(s.rules))
+	for i, rule := range s.rules {
+		manifests[i] = rule.Manifest
+	}
+	encoded, _ := json.Marshal(manifests) // Strings, numbers and lists always encode.
+	return encoded
+}
+
+// Decode is the inverse of Encode.
+func Decode(encoded []byte) (*Set, error) {
+	var manifests []Manifest
+	if err := json.Unmarshal(encoded, &manifests); err != nil {
+		return nil, fmt.Errorf("decode rule set: %w", err)
+	}
+	set := &Set{}
+	for _, manifest := range manifests {
+		rule, err := compileRule(manifest, storedRule(manifest.Metadata.Name))
+		if err != nil {
+			return nil, err
+		}
+		set.rules = append(set.rules, rule)
+	}
+	return set, nil
+}
+
+// Rules lists the rules that are on, by name.
+func (s *Set) Rules() []*Rule { return slices.Clone(s.rules) }
+
+// Disabled names the rules that were turned off.
+func (s *Set) Disabled() []string { return slices.Clone(s.disabled) }
+
+// Rule finds a rule that is on. Its error suggests a name that is spelt alike.
+func (s *Set) Rule(name string) (*Rule, error) {
+	names := make([]string, len(s.rules))
+	for i, rule := range s.rules {
+		if names[i] = rule.Name(); names[i] == name {
+			return rule, nil
+		}
+	}
+	if slices.Contains(s.disabled, name) {
+		return nil, fmt.Errorf("the rule %q is disabled", name)
+	}
+	return nil, fmt.Errorf("no rule is named %q%s", name, yamldoc.Suggest(name, names))
+}
+
+// draft is a manifest that is not yet compiled.
+type draft struct {
+	Manifest
+	doc    yamldoc.Doc
+	origin string
+}
+
+func packSources() ([]Source, error) {
+	names, err := fs.Glob(pack, "pack/*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	sources := make([]Source, len(names))
+	for i, name := range names {
+		sources[i].Name = name
+		if sources[i].Text, err = pack.ReadFile(name); err != nil {
+			return nil, err
+		}
+	}
+	return sources, nil
+}
+
+func parseDrafts(sources []Source) (map[string]draft, error) {
+	drafts := map[string]draft{}
+	var faults []error
+	for _, source := range sources {
+		docs, err := yamldoc.Parse(source.Name, source.Text)
+		faults = append(faults, err)
+		for _, doc := range docs {
+			if doc.Kind == "RuleTest" {
+				continue
+			}
+			d, err := parseDraft(doc)
+			if first, twice := drafts[d.Metadata.Name]; err == nil && twice {
+				err = doc.Errorf("metadata.name", "the rule %q is already defined in %s", d.Metadata.Name, first.doc.File)
+			}
+			if err != nil {
+				faults = append(faults, err)
+				continue
+			}
+			drafts[d.Metadata.Name] = d
+		}
+	}
+	return drafts, errors.Join(faults...)
+}
+
+func parseDraft(doc yamldoc.Doc) (draft, error) {
+	d := draft{doc: doc, origin: BuiltIn}
+	if doc.Kind != "Rule" {
+		return d, doc.Errorf("kind", "must be Rule or RuleTest, not %q", doc.Kind)
+	}
+	if err := doc.Decode(&d.Manifest); err != nil {
+		return d, err
+	}
+	if d.APIVersion != APIVersion {
+		return d, doc.Errorf("apiVersion", "must be %s, not %q", APIVersion, d.APIVersion)
+	}
+	if !ruleName.MatchString(d.Metadata.Name) {
+		return d, doc.Errorf("metadata.name", "must be 1 to 253 lower-case letters, digits, dots and hyphens, not %q", d.Metadata.Name)
+	}
+	return d, nil
+}
+
+func compileDrafts(drafts map[string]draft) (*Set, error) {
+	set := &Set{}
+	names := slices.Sorted(maps.Keys(drafts))
+	var faults []error
+	for _, name := range names {
+		d := drafts[name]
+		faults = append(faults, d.checkNames("spec.supersedes", d.Spec.Supersedes, names), d.checkNames("spec.follows", d.Spec.Follows, names))
+		rule, err := compileRule(d.Manifest, d.doc)
+		switch {
+		case err != nil:
+			faults = append(faults, err)
+		case d.Spec.Disabled:
+			set.disabled = append(set.disabled, name)
+		default:
+			rule.Origin = d.origin
+			set.rules = append(set.rules, rule)
+		}
+	}
+	return set, errors.Join(faults...)
+}
+
+func (d draft) checkNames(path string, named, known []string) error {
+	for i, name := range named {
+		if name == d.Metadata.Name || !slices.Contains(known, name) {
+			return d.doc.Errorf(fmt.Sprintf("%s[%d]", path, i), "no other rule is named %q%s", name, yamldoc.Suggest(name, known))
+		}
+	}
+	return nil
+}
+
+// storedRule places the faults of a rule that came from no file.
+type storedRule string
+
+func (name storedRule) ErrorInside(path string, _ int, format string, args ...any) error {
+	return fmt.Errorf("rule %s: %s: %s", string(name), path, fmt.Sprintf(format, args...))
+}

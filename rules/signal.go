@@ -1,0 +1,194 @@
+// Package rules says when there is an incident: it holds the signals that rules read, the rule format with its
+// compiler and built-in pack, and the matcher that runs rules in event time.
+package rules
+
+import "time"
+
+// The values of Signal.Type.
+const (
+	TypeRollout  = "rollout"
+	TypeChange   = "change"
+	TypeState    = "state"
+	TypeRequest  = "request"
+	TypeEvent    = "event"
+	TypeDNS      = "dns"
+	TypeIncident = "incident"
+)
+
+func signalTypes() []string {
+	return []string{TypeRollout, TypeChange, TypeState, TypeRequest, TypeEvent, TypeDNS, TypeIncident}
+}
+
+// Signal is what a rule's conditions read. It has no pointers, so a field that does not apply is zero and never
+// an error. docs/rules.md describes every field.
+type Signal struct {
+	// ID orders signals of equal time.
+	ID   string    `json:"id,omitempty" expr:"id"`
+	Type string    `json:"type" expr:"type"`
+	Time time.Time `json:"time" expr:"time"`
+	// Weight is how many occurrences the signal stands for. Zero counts as one.
+	Weight  int    `json:"weight,omitempty" expr:"weight"`
+	Cluster string `json:"cluster,omitempty" expr:"cluster"`
+
+	Group     string            `json:"group,omitempty" expr:"group"`
+	Kind      string            `json:"kind,omitempty" expr:"kind"`
+	Namespace string            `json:"namespace,omitempty" expr:"namespace"`
+	Name      string            `json:"name,omitempty" expr:"name"`
+	Labels    map[string]string `json:"labels,omitempty" expr:"labels"`
+
+	Workload     string `json:"workload,omitempty" expr:"workload"`
+	WorkloadKind string `json:"workloadKind,omitempty" expr:"workloadKind"`
+	Controller   bool   `json:"controller,omitempty" expr:"controller"`
+	System       bool   `json:"system,omitempty" expr:"system"`
+	ClusterDNS   bool   `json:"clusterDNS,omitempty" expr:"clusterDNS"`
+	Node         string `json:"node,omitempty" expr:"node"`
+	Actor        string `json:"actor,omitempty" expr:"actor"`
+	AuditID      string `json:"auditID,omitempty" expr:"auditID"`
+	Text         string `json:"text,omitempty" expr:"text"`
+
+	Rollout   Rollout   `json:"rollout,omitzero" expr:"rollout"`
+	Change    Change    `json:"change,omitzero" expr:"change"`
+	State     State     `json:"state,omitzero" expr:"state"`
+	Request   Request   `json:"request,omitzero" expr:"request"`
+	Event     Event     `json:"event,omitzero" expr:"event"`
+	Admission Admission `json:"admission,omitzero" expr:"admission"`
+	DNS       DNS       `json:"dns,omitzero" expr:"dns"`
+	Incident  Incident  `json:"incident,omitzero" expr:"incident"`
+}
+
+// Rollout describes a change to a workload's pod template, or a new workload. Signal.Change is filled too.
+type Rollout struct {
+	Images        []string `json:"images,omitempty" expr:"images"`
+	NewImage      bool     `json:"newImage,omitempty" expr:"newImage"`
+	Rollback      bool     `json:"rollback,omitempty" expr:"rollback"`
+	Restart       bool     `json:"restart,omitempty" expr:"restart"`
+	PriorityClass string   `json:"priorityClass,omitempty" expr:"priorityClass"`
+}
+
+// Change describes a write of intent.
+type Change struct {
+	Verb      string            `json:"verb,omitempty" expr:"verb"`
+	Paths     []string          `json:"paths,omitempty" expr:"paths"`
+	Old       map[string]string `json:"old,omitempty" expr:"old"`
+	New       map[string]string `json:"new,omitempty" expr:"new"`
+	Writer    string            `json:"writer,omitempty" expr:"writer"`
+	Automatic bool              `json:"automatic,omitempty" expr:"automatic"`
+	Age       time.Duration     `json:"age,omitempty" expr:"age"`
+	Contested string            `json:"contested,omitempty" expr:"contested"`
+	Flips     int               `json:"flips,omitempty" expr:"flips"`
+	Writers   []string          `json:"writers,omitempty" expr:"writers"`
+	Values    []string          `json:"values,omitempty" expr:"values"`
+}
+
+// State is how an object stands. It lasts until the object's next state, unless Exited is set.
+type State struct {
+	Ready       bool              `json:"ready,omitempty" expr:"ready"`
+	Terminating bool              `json:"terminating,omitempty" expr:"terminating"`
+	Deleted     bool              `json:"deleted,omitempty" expr:"deleted"`
+	Reason      string            `json:"reason,omitempty" expr:"reason"`
+	Message     string            `json:"message,omitempty" expr:"message"`
+	Conditions  map[string]string `json:"conditions,omitempty" expr:"conditions"`
+
+	Phase         string `json:"phase,omitempty" expr:"phase"`
+	Unschedulable bool   `json:"unschedulable,omitempty" expr:"unschedulable"`
+	Container     string `json:"container,omitempty" expr:"container"`
+	Image         string `json:"image,omitempty" expr:"image"`
+	Waiting       string `json:"waiting,omitempty" expr:"waiting"`
+	Restarts      int    `json:"restarts,omitempty" expr:"restarts"`
+	Exited        bool   `json:"exited,omitempty" expr:"exited"`
+	Exit          string `json:"exit,omitempty" expr:"exit"`
+	ExitCode      int    `json:"exitCode,omitempty" expr:"exitCode"`
+
+	Desired   int `json:"desired,omitempty" expr:"desired"`
+	Available int `json:"available,omitempty" expr:"available"`
+	Updated   int `json:"updated,omitempty" expr:"updated"`
+
+	ServiceType   string   `json:"serviceType,omitempty" expr:"serviceType"`
+	TrafficPolicy string   `json:"trafficPolicy,omitempty" expr:"trafficPolicy"`
+	Endpoints     int      `json:"endpoints,omitempty" expr:"endpoints"`
+	Dropped       int      `json:"dropped,omitempty" expr:"dropped"`
+	Nodes         []string `json:"nodes,omitempty" expr:"nodes"`
+	Served        bool     `json:"served,omitempty" expr:"served"`
+	Idle          bool     `json:"idle,omitempty" expr:"idle"`
+	Budget        string   `json:"budget,omitempty" expr:"budget"`
+
+	Cordoned bool     `json:"cordoned,omitempty" expr:"cordoned"`
+	Hosts    []string `json:"hosts,omitempty" expr:"hosts"`
+	Kubelet  string   `json:"kubelet,omitempty" expr:"kubelet"`
+	Upgraded bool     `json:"upgraded,omitempty" expr:"upgraded"`
+	OSImage  string   `json:"osImage,omitempty" expr:"osImage"`
+
+	Deadlock bool `json:"deadlock,omitempty" expr:"deadlock"`
+}
+
+// Request describes an API call, or Signal.Weight like reads of one client.
+type Request struct {
+	Verb        string `json:"verb,omitempty" expr:"verb"`
+	Resource    string `json:"resource,omitempty" expr:"resource"`
+	Subresource string `json:"subresource,omitempty" expr:"subresource"`
+	Code        int    `json:"code,omitempty" expr:"code"`
+	Message     string `json:"message,omitempty" expr:"message"`
+	UserAgent   string `json:"userAgent,omitempty" expr:"userAgent"`
+	DryRun      bool   `json:"dryRun,omitempty" expr:"dryRun"`
+	Client      string `json:"client,omitempty" expr:"client"`
+}
+
+// Event describes a Kubernetes Event.
+type Event struct {
+	Reason   string `json:"reason,omitempty" expr:"reason"`
+	Message  string `json:"message,omitempty" expr:"message"`
+	Warning  bool   `json:"warning,omitempty" expr:"warning"`
+	Reporter string `json:"reporter,omitempty" expr:"reporter"`
+	Related  string `json:"related,omitempty" expr:"related"`
+}
+
+// Admission says what stood in a write's way, in one form whether a request, an Event or a state tells of it.
+type Admission struct {
+	Outcome       string `json:"outcome,omitempty" expr:"outcome"`
+	By            string `json:"by,omitempty" expr:"by"`
+	Pods          bool   `json:"pods,omitempty" expr:"pods"`
+	Kind          string `json:"kind,omitempty" expr:"kind"`
+	Configuration string `json:"configuration,omitempty" expr:"configuration"`
+	Service       string `json:"service,omitempty" expr:"service"`
+	Deadlock      bool   `json:"deadlock,omitempty" expr:"deadlock"`
+}
+
+// DNS describes failed queries, or trouble in a DNS server.
+type DNS struct {
+	Error        string `json:"error,omitempty" expr:"error"`
+	Failed       bool   `json:"failed,omitempty" expr:"failed"`
+	Name         string `json:"name,omitempty" expr:"name"`
+	Protocol     string `json:"protocol,omitempty" expr:"protocol"`
+	Upstream     string `json:"upstream,omitempty" expr:"upstream"`
+	UpstreamKind string `json:"upstreamKind,omitempty" expr:"upstreamKind"`
+	Service      string `json:"service,omitempty" expr:"service"`
+	Probe        bool   `json:"probe,omitempty" expr:"probe"`
+}
+
+// Incident is how one cluster's incident stands. It lasts until the next signal about that incident.
+type Incident struct {
+	Rule     string `json:"rule,omitempty" expr:"rule"`
+	Severity string `json:"severity,omitempty" expr:"severity"`
+	Title    string `json:"title,omitempty" expr:"title"`
+	Open     bool   `json:"open,omitempty" expr:"open"`
+	Cause    string `json:"cause,omitempty" expr:"cause"`
+	Release  string `json:"release,omitempty" expr:"release"`
+}
+
+// lasting reports whether the signal holds until the next one about its subject.
+func (s *Signal) lasting() bool {
+	return s.Type == TypeState && !s.State.Exited || s.Type == TypeIncident
+}
+
+func (s *Signal) subject() string {
+	return s.Cluster + "/" + s.Group + "/" + s.Kind + "/" + s.Namespace + "/" + s.Name
+}
+
+// latest is the last instant at which the signal may have happened: a whole second stands for all of it.
+func (s *Signal) latest() int64 {
+	at := s.Time.UnixNano()
+	if s.Time.Nanosecond() == 0 {
+		return at + int64(time.Second) - 1
+	}
+	return at
+}

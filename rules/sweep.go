@@ -1,0 +1,228 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+)
+
+// fold is what a step's signals for one key amount to, up to a time.
+type fold struct {
+	Through int64 `cbor:"1,keyasint,omitempty"`
+	// Holding is when the count last reached atLeast, and zero while it is below.
+	Holding int64 `cbor:"2,keyasint,omitempty"`
+	// Quiet is the last instant at which any signal stood.
+	Quiet int64 `cbor:"3,keyasint,omitempty"`
+	// Episodes ends with the current one. Only the symptom step keeps earlier ones, and only those that were met.
+	Episodes []episode `cbor:"4,keyasint,omitempty"`
+	// Moments belongs to the other steps.
+	Moments []moment `cbor:"5,keyasint,omitempty"`
+
+	// timer is the earliest time at which a hold ends that the watermark has not reached.
+	timer int64
+	peak  int
+}
+
+// episode is a run of signals without a pause.
+type episode struct {
+	Began int64 `cbor:"1,keyasint"`
+	// Met is when the step was first met, and Last the latest instant at which the symptom was present.
+	Met   int64 `cbor:"2,keyasint,omitempty"`
+	Last  int64 `cbor:"3,keyasint,omitempty"`
+	Count int   `cbor:"4,keyasint,omitempty"`
+	// Continues says that it was met before the episode ahead of it had resolved.
+	Continues bool     `cbor:"5,keyasint,omitempty"`
+	Samples   []entry  `cbor:"6,keyasint,omitempty"`
+	Latest    *Signal  `cbor:"7,keyasint,omitempty"`
+	Moments   []moment `cbor:"8,keyasint,omitempty"`
+	// Verdict is kept once no late signal can change it, so that the other steps may forget.
+	Verdict verdict `cbor:"9,keyasint,omitzero"`
+}
+
+// moment is an instant at which a step was met.
+type moment struct {
+	At     int64   `cbor:"1,keyasint"`
+	Signal *Signal `cbor:"2,keyasint"`
+}
+
+type edgeKind int8
+
+// Edges of one instant apply in this order.
+const (
+	stopsStanding edgeKind = iota
+	stopsCounting
+	starts
+)
+
+type edge struct {
+	at    int64
+	entry int32
+	kind  edgeKind
+}
+
+// sweeper walks a track's entries in order of time. Between two edges nothing changes, so it handles one such
+// stretch at a time. Its buffers are reused.
+type sweeper struct {
+	edges []edge
+	units map[uint64]int
+
+	step      *step
+	watermark int64
+	fold      fold
+	level     int
+	standing  int
+	started   []*Signal
+}
+
+// sweep carries the track's settled fold on to a later time, and leaves the track as it was.
+func (w *sweeper) sweep(s *step, t *track, through, watermark int64) fold {
+	w.begin(s, t, watermark)
+	at := t.Settled.Through + 1
+	for next := 0; at <= through; {
+		w.started = w.started[:0]
+		for ; next < len(w.edges) && w.edges[next].at <= at; next++ {
+			w.apply(w.edges[next], &t.Entries[w.edges[next].entry], t.Settled.Through)
+		}
+		last := through
+		if next < len(w.edges) {
+			last = min(last, w.edges[next].at-1)
+		}
+		w.stretch(at, last)
+		at = last + 1
+	}
+	w.fold.Through = through
+	return w.fold
+}
+
+func (w *sweeper) begin(s *step, t *track, watermark int64) {
+	w.step, w.watermark, w.level, w.standing = s, watermark, 0, 0
+	if w.units == nil {
+		w.units = map[uint64]int{}
+	}
+	clear(w.units)
+	w.fold = t.Settled
+	w.fold.timer = forever
+	w.fold.Moments = slices.Clip(w.fold.Moments)
+	w.fold.Episodes = slices.Clone(w.fold.Episodes)
+	if e := w.current(); e != nil {
+		e.Samples, e.Moments = slices.Clip(e.Samples), slices.Clip(e.Moments)
+	}
+	w.edges = w.edges[:0]
+	for i, e := range t.Entries {
+		w.edges = append(w.edges,
+			edge{e.Start, int32(i), starts}, edge{e.End + 1, int32(i), stopsStanding}, edge{e.End + s.per + 1, int32(i), stopsCounting})
+	}
+	slices.SortFunc(w.edges, func(a, b edge) int {
+		if a.at != b.at {
+			return cmp.Compare(a.at, b.at)
+		}
+		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.entry, b.entry))
+	})
+}
+
+func (w *sweeper) current() *episode {
+	if n := len(w.fold.Episodes); n > 0 {
+		return &w.fold.Episodes[n-1]
+	}
+	return nil
+}
+
+func (w *sweeper) apply(at edge, e *entry, settled int64) {
+	switch at.kind {
+	case stopsStanding:
+		w.standing--
+	case stopsCounting:
+		w.count(e, -1)
+	case starts:
+		w.standing++
+		w.count(e, +1)
+		if e.Start > settled {
+			w.admit(e)
+		}
+	}
+}
+
+func (w *sweeper) count(e *entry, sign int) {
+	if e.Unit == 0 {
+		w.level += sign * e.Weight
+		return
+	}
+	before := w.units[e.Unit]
+	w.units[e.Unit] = before + sign
+	if before == 0 || before+sign == 0 {
+		w.level += sign
+	}
+}
+
+// admit gives an entry to the current episode, or to a new one after a pause or after the symptom has resolved.
+func (w *sweeper) admit(e *entry) {
+	now := w.current()
+	paused := e.Start-w.fold.Quiet >= max(w.step.pause, 2) // Under 2 ns, a state that still stands would be a pause.
+	if now == nil || now.Began != e.Start && (paused || w.step.isSymptom && now.Met != 0 && e.Start > now.Last+w.step.after+1) {
+		if now != nil && (now.Met == 0 || !w.step.isSymptom) {
+			w.fold.Episodes = w.fold.Episodes[:len(w.fold.Episodes)-1]
+		}
+		w.fold.Episodes = append(w.fold.Episodes, episode{Began: e.Start})
+		now = w.current()
+	}
+	w.started = append(w.started, e.Signal)
+	now.Latest = e.Signal
+	fresh := true
+	for i := range now.Samples {
+		fresh = fresh && now.Samples[i].Variety != e.Variety
+	}
+	if fresh || !e.Signal.lasting() {
+		now.Count += e.Weight
+	}
+	if fresh && w.step.isSymptom && len(now.Samples) < w.step.samples {
+		now.Samples = append(now.Samples, *e)
+	}
+}
+
+// stretch handles the instants from first to last, in which the count and the standing signals do not change.
+func (w *sweeper) stretch(first, last int64) {
+	f, s := &w.fold, w.step
+	f.peak = max(f.peak, w.level)
+	if w.level < s.atLeast {
+		f.Holding = 0
+	} else if f.Holding == 0 {
+		f.Holding = first
+	}
+	now := w.current()
+	if w.standing == 0 || now == nil {
+		return
+	}
+	f.Quiet = last
+	if n := len(f.Episodes); now.Met == 0 && n > 1 && w.level >= s.below && first <= f.Episodes[n-2].Last+s.after+1 {
+		now.Continues = true
+		w.met(now, first, now.Latest)
+	}
+	if f.Holding != 0 {
+		switch held := max(f.Holding, now.Began) + s.hold; {
+		case held <= first && len(w.started) > 0:
+			for _, signal := range w.started {
+				w.met(now, first, signal)
+			}
+		case held < first || held > last:
+		case held <= w.watermark:
+			w.met(now, held, now.Latest)
+		default:
+			f.timer = min(f.timer, held)
+		}
+	}
+	if now.Met != 0 && w.level >= s.below {
+		now.Last = last
+	}
+}
+
+func (w *sweeper) met(now *episode, at int64, signal *Signal) {
+	first := now.Met == 0
+	if first {
+		now.Met = at
+	}
+	switch {
+	case !w.step.isSymptom:
+		w.fold.Moments = append(w.fold.Moments, moment{at, signal})
+	case first || w.step.everyMoment:
+		now.Moments = append(now.Moments, moment{at, signal})
+	}
+}

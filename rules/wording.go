@@ -1,0 +1,203 @@
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"text/template"
+	"text/template/parse"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"aftershock.dev/aftershock/rules/internal/yamldoc"
+)
+
+const maxWording = 8 << 10
+
+// Facts is what a rule's templates read.
+type Facts struct {
+	Cluster string
+	// Cause is zero when no change is to blame.
+	Cause Cause
+	// Signal is the symptom's first signal, and Latest its newest.
+	Signal, Latest Signal
+	Count          int
+	// Values are the symptom step's distinct values. They, Workloads and Nodes come from a bounded sample.
+	Values, Workloads, Nodes []string
+}
+
+// Cause is the change that the explanation named.
+type Cause struct {
+	Found, Linked         bool
+	Kind, Namespace, Name string
+	Actor, Summary        string
+}
+
+// Wording is a rule's templates, filled in.
+type Wording struct {
+	Title, Advice, Confirm, Undo, Runbook string
+}
+
+type wording struct {
+	title, advice, confirm, undo, runbook *template.Template
+}
+
+// Word fills in the templates. One that fails gives nothing, or for the title the rule's name, beside the error.
+func (r *Rule) Word(facts *Facts) (Wording, error) {
+	var faults []error
+	fill := func(t *template.Template) string {
+		var out boundedText
+		if err := t.Execute(&out, facts); err != nil {
+			faults = append(faults, err)
+			return ""
+		}
+		return strings.TrimSpace(out.text.String())
+	}
+	words := Wording{
+		Title:  strings.Join(strings.Fields(fill(r.wording.title)), " "),
+		Advice: spaces.ReplaceAllString(fill(r.wording.advice), " "), Runbook: fill(r.wording.runbook),
+		Confirm: fill(r.wording.confirm), Undo: fill(r.wording.undo),
+	}
+	if words.Title == "" {
+		words.Title = r.Name()
+	}
+	return words, errors.Join(faults...)
+}
+
+// Title fills in the title alone.
+func (r *Rule) Title(facts *Facts) string {
+	var out boundedText
+	if err := r.wording.title.Execute(&out, facts); err != nil {
+		return r.Name()
+	}
+	return strings.Join(strings.Fields(out.text.String()), " ")
+}
+
+var spaces = regexp.MustCompile(`  +`)
+
+type boundedText struct{ text strings.Builder }
+
+func (b *boundedText) Write(p []byte) (int, error) {
+	if b.text.Len()+len(p) > maxWording {
+		return 0, fmt.Errorf("the text is longer than %d bytes", maxWording)
+	}
+	return b.text.Write(p)
+}
+
+func (c *compiler) wording(spec Spec) wording {
+	if spec.Title == "" {
+		c.fail("spec.title", "is missing")
+	}
+	return wording{
+		title:   c.template("spec.title", spec.Title),
+		advice:  c.template("spec.advice", spec.Advice),
+		runbook: c.template("spec.runbook", spec.Runbook),
+		confirm: quoting(c.template("spec.confirm", spec.Confirm)),
+		undo:    quoting(c.template("spec.undo", spec.Undo)),
+	}
+}
+
+func (c *compiler) template(path, text string) *template.Template {
+	t, err := template.New("").Option("missingkey=zero").Funcs(template.FuncMap{
+		"list":  list,
+		"lower": strings.ToLower,
+		"quote": func(value any) string { return shellescape.Quote(fmt.Sprint(value)) },
+	}).Parse(text + " ") // The blank keeps an empty template runnable.
+	if err != nil {
+		c.fail(path, "%s", strings.TrimPrefix(err.Error(), "template: :"))
+		return nil
+	}
+	walkTemplate(t.Root, true, func(node parse.Node, atRoot bool) {
+		if field, ok := node.(*parse.FieldNode); ok && atRoot {
+			if err := checkField(field.Ident); err != nil {
+				c.faults = append(c.faults, c.at.ErrorInside(path, strings.Index(text, field.String()), "%v", err))
+			}
+		}
+	})
+	return t
+}
+
+// quoting passes everything that a command's template prints through quote, so that no author can forget to.
+func quoting(t *template.Template) *template.Template {
+	if t == nil {
+		return nil
+	}
+	walkTemplate(t.Root, true, func(node parse.Node, _ bool) {
+		if action, ok := node.(*parse.ActionNode); ok && len(action.Pipe.Decl) == 0 {
+			quote := &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{parse.NewIdentifier("quote")}}
+			action.Pipe.Cmds = append(action.Pipe.Cmds, quote)
+		}
+	})
+	return t
+}
+
+// walkTemplate visits every node, saying whether the dot there is still Facts.
+func walkTemplate(node parse.Node, atRoot bool, visit func(parse.Node, bool)) {
+	visit(node, atRoot)
+	branch := func(b *parse.BranchNode, keepsDot bool) {
+		walkTemplate(b.Pipe, atRoot, visit)
+		walkTemplate(b.List, atRoot && keepsDot, visit)
+		if b.ElseList != nil {
+			walkTemplate(b.ElseList, atRoot, visit)
+		}
+	}
+	switch node := node.(type) {
+	case *parse.ListNode:
+		for _, inner := range node.Nodes {
+			walkTemplate(inner, atRoot, visit)
+		}
+	case *parse.ActionNode:
+		walkTemplate(node.Pipe, atRoot, visit)
+	case *parse.PipeNode:
+		for _, command := range node.Cmds {
+			for _, argument := range command.Args {
+				walkTemplate(argument, atRoot, visit)
+			}
+		}
+	case *parse.IfNode:
+		branch(&node.BranchNode, true)
+	case *parse.WithNode:
+		branch(&node.BranchNode, false)
+	case *parse.RangeNode:
+		branch(&node.BranchNode, false)
+	}
+}
+
+func checkField(chain []string) error {
+	t := reflect.TypeFor[Facts]()
+	for i, name := range chain {
+		if _, method := t.MethodByName(name); method || t.Kind() == reflect.Map {
+			return nil
+		}
+		var names []string
+		if t.Kind() == reflect.Struct {
+			for field := range t.Fields() {
+				names = append(names, field.Name)
+			}
+		}
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("there is no field .%s%s", strings.Join(chain[:i+1], "."), yamldoc.Suggest(name, names))
+		}
+		field, _ := t.FieldByName(name)
+		t = field.Type
+	}
+	return nil
+}
+
+// list words items as "a, b and c", naming at most five.
+func list(items []string) string {
+	const named = 5
+	switch n := len(items); {
+	case n == 0:
+		return ""
+	case n == 1:
+		return items[0]
+	case n > named:
+		return strings.Join(items[:named], ", ") + " and others"
+	default:
+		return strings.Join(items[:n-1], ", ") + " and " + items[n-1]
+	}
+}
