@@ -128,7 +128,7 @@ func (r *Recording) period() (from, to time.Time) {
 	if !r.summary.From.IsZero() {
 		return r.summary.From, r.summary.To
 	}
-	at := cmp.Or(r.dumped, time.Unix(0, 0).UTC())
+	at := cmp.Or(r.dumped, time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC))
 	return at, at
 }
 

@@ -6,6 +6,7 @@ import "github.com/spf13/cobra"
 func commands(p *process) []*cobra.Command {
 	return []*cobra.Command{
 		newForwardCommand(p),
+		newReplayCommand(p),
 		newProbeCommand(p),
 		newVersionCommand(p),
 	}

@@ -122,8 +122,8 @@ func unixTime(s string) (time.Time, bool) {
 
 // plausible keeps times within what nanoseconds since 1970 can express, and takes the epoch itself as unset.
 func plausible(t time.Time) time.Time {
-	const day, year2200 = 86400, 7258118400
-	if s := t.Unix(); s < day || s > year2200 {
+	const year1971, year2200 = 31536000, 7258118400
+	if s := t.Unix(); s < year1971 || s > year2200 {
 		return time.Time{}
 	}
 	return t.UTC()

@@ -1,0 +1,293 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"aftershock.dev/aftershock/correlate"
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/replay"
+	"aftershock.dev/aftershock/rules"
+	"aftershock.dev/aftershock/sinks"
+)
+
+// replayCommand is the flags of aftershock replay.
+type replayCommand struct {
+	*process
+	output, cluster, failOn, summary string
+	rules, compare                   []string
+	since, until                     moment
+	signals                          bool
+}
+
+func newReplayCommand(p *process) *cobra.Command {
+	c := &replayCommand{process: p}
+	cmd := &cobra.Command{
+		Use:   "replay PATH...",
+		Short: "Find the incidents in stored logs",
+		Long: `Replay reads audit logs, Events, object dumps and DNS logs, and prints the incidents in them.
+
+A PATH is a file, a folder, an archive or - for standard input. Forms are told apart by content,
+and can be mixed, overlap and come in any order. Nothing is sent anywhere unless you ask.`,
+		Example: `  # Explain an outage
+  aftershock replay audit.log.gz events.json objects.yaml dns/
+
+  # Draft the postmortem of one night
+  aftershock replay -o markdown --since 2026-03-01T22:00:00Z --until 2026-03-02T06:00:00Z exports.tar.gz
+
+  # See what a change of rules would have found
+  aftershock replay --rules rules/ --compare proposed/ exports/`,
+		Args: func(_ *cobra.Command, paths []string) error {
+			if len(paths) == 0 {
+				return errors.New("replay needs a file, a folder, or - for standard input")
+			}
+			return c.validate()
+		},
+		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd.Context(), paths) },
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&c.output, "output", "o", "text", "the `format`: text, json, markdown or html")
+	flags.StringArrayVar(&c.rules, "rules", nil, "a file or folder of rules at `PATH`, besides the built-in ones; can be repeated")
+	flags.StringArrayVar(&c.compare, "compare", nil, "show the incidents that `RULES`, in place of --rules, would add, lose or change; can be repeated")
+	flags.StringVar(&c.cluster, "cluster", "", "the cluster's `NAME` in the report (default \"default\")")
+	flags.StringVar(&c.failOn, "fail-on", "", "exit with 1 if an incident has this `SEVERITY` or more: info, warning or critical")
+	flags.Var(&c.since, "since", "leave out incidents that ended before `TIME`: RFC 3339, a date and time in UTC, or a span before the last record, such as 2h")
+	flags.Var(&c.until, "until", "stop at `TIME`, written as for --since")
+	flags.BoolVar(&c.signals, "signals", false, "print what the rules see, as JSON lines, in place of incidents")
+	flags.StringVar(&c.summary, "summary", "", "write the counts of what was read and skipped to `FILE`, as JSON")
+	cmd.MarkFlagsMutuallyExclusive("signals", "compare")
+	for name, values := range map[string][]string{"output": replayFormats(), "fail-on": {"info", "warning", "critical"}} {
+		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // Both flags exist.
+	}
+	return cmd
+}
+
+func replayFormats() []string { return []string{"text", "json", "markdown", "html"} }
+
+func (c *replayCommand) validate() error {
+	switch {
+	case !slices.Contains(replayFormats(), c.output):
+		return fmt.Errorf("--output must be text, json, markdown or html, not %q", c.output)
+	case c.failOn != "" && incident.Severity(c.failOn).Rank() == 0:
+		return fmt.Errorf("--fail-on must be info, warning or critical, not %q", c.failOn)
+	case (c.signals || len(c.compare) > 0) && c.output != "text" && c.output != "json":
+		return fmt.Errorf("--signals and --compare have no %s form", c.output)
+	}
+	return nil
+}
+
+func (c *replayCommand) run(ctx context.Context, paths []string) error {
+	set, err := rules.Load(c.rules...)
+	if err != nil {
+		return err
+	}
+	var proposed *rules.Set
+	if len(c.compare) > 0 {
+		if proposed, err = rules.Load(c.compare...); err != nil {
+			return err
+		}
+	}
+	// Little is live at any moment, so a slightly larger heap saves most of the collector's work.
+	if c.getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(200))
+	}
+	rec, err := c.read(ctx, paths)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rec.Close() }()
+	window, err := c.window(rec.Summary())
+	if err != nil {
+		return err
+	}
+
+	out := bufio.NewWriter(c.stdout)
+	lines := json.NewEncoder(out)
+	lines.SetEscapeHTML(false)
+	opts := correlate.Options{Cluster: cmp.Or(c.cluster, "default")}
+	if c.signals {
+		opts.OnSignal = func(signal rules.Signal) { _ = lines.Encode(signal) } // Flush returns a failure to write.
+	}
+	result, err := rec.Correlate(ctx, opts, set, window)
+	if err != nil {
+		return err
+	}
+	found := result.Incidents
+	switch {
+	case proposed != nil:
+		var other replay.Result
+		if other, err = rec.Correlate(ctx, opts, proposed, window); err == nil {
+			found, err = c.writeDifferences(out, lines, result, other)
+		}
+	case !c.signals:
+		err = c.writeReport(out, lines, rec.Summary(), result)
+	}
+	if err := cmp.Or(err, out.Flush(), c.account(rec.Summary(), result)); err != nil {
+		return err
+	}
+	if least := incident.Severity(c.failOn).Rank(); least > 0 &&
+		slices.ContainsFunc(found, func(one incident.Incident) bool { return one.Severity.Rank() >= least }) {
+		return errCheckFailed
+	}
+	return nil
+}
+
+func (c *replayCommand) read(ctx context.Context, paths []string) (*replay.Recording, error) {
+	progress, done := progressBar(c.stderr)
+	rec, err := replay.Read(ctx, paths, replay.Options{Stdin: c.stdin, Progress: progress})
+	done()
+	if nothing, ok := errors.AsType[*replay.NothingReadError](err); ok {
+		// The error itself gives the first reason.
+		if lines := nothing.Summary.Sentences(); len(nothing.Summary.Skipped) > 1 {
+			c.note(lines[:len(lines)-1]...)
+		}
+		return nil, errors.Join(err, c.writeSummary(nothing.Summary))
+	}
+	return rec, err
+}
+
+// window refuses one that holds no record, as its empty report would pass for a healthy cluster.
+func (c *replayCommand) window(s replay.Summary) (replay.Window, error) {
+	w := replay.Window{Since: c.since.before(s.To), Until: c.until.before(s.To)}
+	switch {
+	case !w.Until.IsZero() && w.Until.Before(w.Since):
+		return w, errors.New("--until is before --since")
+	case s.From.IsZero():
+		return replay.Window{}, nil
+	case w.Since.After(s.To), !w.Until.IsZero() && w.Until.Before(s.From):
+		return w, fmt.Errorf("--since and --until leave nothing: the records run from %s to %s",
+			s.From.Format(time.RFC3339), s.To.Format(time.RFC3339))
+	}
+	return w, nil
+}
+
+func (c *replayCommand) writeReport(out io.Writer, lines *json.Encoder, s replay.Summary, result replay.Result) error {
+	report := sinks.Report{
+		Cluster: result.Health.Cluster, From: result.From, To: result.To, Incidents: result.Incidents,
+		Read: s.Sentences(), Unseen: unseen(s, result),
+	}
+	switch c.output {
+	case "json":
+		for _, one := range result.Incidents {
+			if err := lines.Encode(one); err != nil {
+				return err
+			}
+		}
+		return nil
+	case "markdown":
+		return sinks.WriteMarkdown(out, report)
+	case "html":
+		return sinks.WriteHTML(out, report)
+	default:
+		// In a terminal, standard error is right beside it.
+		report.Read = nil
+		return sinks.WriteText(out, report, terminalOf(c.stdout, c.getenv))
+	}
+}
+
+// writeDifferences returns the incidents that the second result adds or changes.
+func (c *replayCommand) writeDifferences(out io.Writer, lines *json.Encoder, before, after replay.Result) ([]incident.Incident, error) {
+	var found []incident.Incident
+	counts := make(map[string]int)
+	for _, d := range replay.Compare(before.Incidents, after.Incidents) {
+		if counts[d.Change]++; d.After != nil {
+			found = append(found, *d.After)
+		}
+		if c.output != "json" {
+			_, _ = fmt.Fprintln(out, d) // Flush returns a failure to write.
+		} else if err := lines.Encode(d); err != nil {
+			return nil, err
+		}
+	}
+	if c.output != "json" {
+		_, _ = fmt.Fprintf(out, "%d added, %d lost, %d changed, %d the same\n",
+			counts["added"], counts["lost"], counts["changed"], len(after.Incidents)-len(found))
+	}
+	return found, nil
+}
+
+// unseen says what was missing from the input, and which rules that blinded.
+func unseen(s replay.Summary, result replay.Result) []string {
+	notes := slices.Concat(result.Health.Unseen, s.Unseen)
+	if blind := result.Health.Blind; len(blind) > 0 {
+		notes = append(notes, "These rules could not fire: "+strings.Join(blind, ", ")+".")
+	}
+	return notes
+}
+
+// account says on standard error what was read and skipped, and writes the summary file.
+func (c *replayCommand) account(s replay.Summary, result replay.Result) error {
+	c.note(s.Sentences()...)
+	if c.output == "json" || c.signals || len(c.compare) > 0 {
+		c.note(unseen(s, result)...)
+	}
+	for _, rule := range slices.Sorted(maps.Keys(result.Health.RuleErrors)) {
+		c.note(fmt.Sprintf("The rule %s failed %d times while running, and may have missed something.", rule, result.Health.RuleErrors[rule]))
+	}
+	return c.writeSummary(s)
+}
+
+func (c *replayCommand) note(lines ...string) {
+	for _, line := range lines {
+		_, _ = fmt.Fprintln(c.stderr, line)
+	}
+}
+
+func (c *replayCommand) writeSummary(s replay.Summary) error {
+	if c.summary == "" {
+		return nil
+	}
+	text, err := json.MarshalIndent(s, "", "  ")
+	if err == nil {
+		err = os.WriteFile(c.summary, append(text, '\n'), 0o644)
+	}
+	if err != nil {
+		return fmt.Errorf("write the summary: %w", err)
+	}
+	return nil
+}
+
+// moment is a flag's time, or its span before the last record. A span is not counted from the present, so
+// that the same input gives the same report on any day.
+type moment struct {
+	text string
+	at   time.Time
+	ago  time.Duration
+}
+
+func (m *moment) String() string { return m.text }
+func (m *moment) Type() string   { return "time" }
+
+func (m *moment) Set(text string) error {
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		*m = moment{text: text, ago: ago}
+		return nil
+	}
+	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			*m = moment{text: text, at: at.UTC()}
+			return nil
+		}
+	}
+	return errors.New(`want a time such as 2026-03-01T22:00:00Z or "2026-03-01 22:00" (UTC), or a span such as 2h`)
+}
+
+func (m *moment) before(last time.Time) time.Time {
+	if m.text == "" || !m.at.IsZero() {
+		return m.at
+	}
+	return last.Add(-m.ago)
+}
