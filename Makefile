@@ -1,7 +1,7 @@
 # `make help` lists the targets.
 
-VERSION   ?= $(shell git describe --tags --dirty 2>/dev/null || echo 0.1.0)
-IMAGE     ?= aftershock:$(VERSION:v%=%)
+VERSION   ?= $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+IMAGE     ?= aftershock:$(VERSION)
 PLATFORMS ?= linux/amd64,linux/arm64
 E2E       ?= ^TestInstall$$
 TESTFLAGS ?=

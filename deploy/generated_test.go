@@ -23,7 +23,7 @@ func generated(t *testing.T, path, want string) {
 	}
 	have, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.Equal(t, want, string(have), "%s is stale: run `make manifests`", path)
+	require.True(t, want == string(have), "%s is stale: run `make manifests`", path)
 }
 
 const crdHead = `apiVersion: apiextensions.k8s.io/v1

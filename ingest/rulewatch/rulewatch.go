@@ -82,7 +82,7 @@ func New(config *rest.Config, opts Options) (*Watcher, error) {
 	rules := &mirror{changed: make(chan struct{}, 1)}
 	return &Watcher{opts: opts, rules: rules, watch: &kube.Watch[rule]{
 		Client:   client,
-		Resource: kube.Resource{Group: "aftershock.dev", Version: "v1alpha1", Name: "rules"},
+		Resource: kube.Rules(),
 		Trim:     parse,
 		Handler:  rules,
 		Log:      opts.Log,

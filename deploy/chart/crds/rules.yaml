@@ -70,8 +70,8 @@ spec:
                       type: array
                     via:
                       description: |-
-                        Via lists the links to follow from a failing pod or workload: template, config, identity, network,
-                        node, scheduling and admission; or none, for a symptom that no change explains.
+                        Via lists the links to follow from a failing pod or workload: template, config, identity and network, which
+                        is the default; or none, for a symptom that no linked change explains.
                       items:
                         type: string
                       type: array

@@ -150,6 +150,9 @@ type Resource struct {
 	Group, Version, Name string
 }
 
+// Rules is Aftershock's own custom resource.
+func Rules() Resource { return Resource{Group: "aftershock.dev", Version: "v1alpha1", Name: "rules"} }
+
 // Path is where the collection is served, across all namespaces.
 func (r Resource) Path() string {
 	if r.Group == "" {
