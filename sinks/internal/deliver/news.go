@@ -41,9 +41,15 @@ type Item struct {
 	wording.Moment
 }
 
+// Acknowledged is the key and the kind of an acknowledgement.
+const Acknowledged = "acknowledged"
+
+// SeverityKey is the key of the item that says that an incident is of a severity.
+func SeverityKey(severity incident.Severity) string { return "severity/" + string(severity) }
+
 // Items lists all that a snapshot has to say.
 func Items(inc *incident.Incident) []Item {
-	items := []Item{{Key: "opened"}, {Key: "severity/" + string(inc.Severity)}}
+	items := []Item{{Key: "opened"}, {Key: SeverityKey(inc.Severity)}}
 	if cause := inc.Cause; cause != nil {
 		items = append(items, Item{Key: "cause/" + Digest(cause.ID, cause.Actor, string(cause.Confidence))})
 	}
@@ -54,7 +60,7 @@ func Items(inc *incident.Incident) []Item {
 		add("development/"+development.ID, development.Time, string(development.Kind), development.Text)
 	}
 	if mark := inc.Acknowledged; mark != nil {
-		add("acknowledged", mark.At, "acknowledged", "Acknowledged by "+mark.By)
+		add(Acknowledged, mark.At, Acknowledged, "Acknowledged by "+mark.By)
 	}
 	if inc.State != incident.Open {
 		at := inc.LastSeenAt
@@ -70,9 +76,10 @@ func Items(inc *incident.Incident) []Item {
 type News struct {
 	// ID is the same each time that this news is sent.
 	ID string
-	// Opening says that the incident is new to the destination, and Revised that its cause or severity is.
-	Opening, Revised bool
-	Moments          []wording.Moment
+	// Opening says that the incident is new to the destination, Revised that its cause or severity is, and
+	// Ending that its end is.
+	Opening, Revised, Ending bool
+	Moments                  []wording.Moment
 
 	record *Record[told]
 }
@@ -130,7 +137,7 @@ func (j Journal) Next(ctx context.Context, task *Task, wanted bool) (*News, erro
 		return nil, nil
 	}
 	news.ID = Digest(append([]string{inc.ID}, state.Sending...)...)
-	news.Opening = len(state.Keys) == 0
+	news.Opening, news.Ending = len(state.Keys) == 0, slices.Contains(state.Sending, string(inc.State))
 	if resend {
 		return news, nil
 	}

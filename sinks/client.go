@@ -1,0 +1,104 @@
+package sinks
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/sinks/internal/web"
+	"aftershock.dev/aftershock/sinks/internal/wording"
+)
+
+// maxAnswer bounds what a Client reads.
+const maxAnswer = 256 << 20
+
+// Client calls the API of a running Aftershock. A decision takes effect a moment after its call returns, when
+// the correlator reads it from the stream.
+type Client struct {
+	URL, Token string
+}
+
+// Incidents lists the open incidents, and those that ended in the last day.
+func (c Client) Incidents(ctx context.Context) ([]incident.Incident, error) {
+	return call[[]incident.Incident](ctx, c, http.MethodGet, "incidents", nil)
+}
+
+// Health says how well each cluster is seen.
+func (c Client) Health(ctx context.Context) ([]incident.Health, error) {
+	return call[[]incident.Health](ctx, c, http.MethodGet, "health", nil)
+}
+
+// Destinations says how each destination stands.
+func (c Client) Destinations(ctx context.Context) ([]Status, error) {
+	return call[[]Status](ctx, c, http.MethodGet, "destinations", nil)
+}
+
+// Silences lists the silences that hold.
+func (c Client) Silences(ctx context.Context) ([]incident.Silence, error) {
+	return call[[]incident.Silence](ctx, c, http.MethodGet, "silences", nil)
+}
+
+// Silence sets a silence and returns it with its ID. Its cluster may be left out if it names an incident, or
+// if there is only one.
+func (c Client) Silence(ctx context.Context, s incident.Silence) (incident.Silence, error) {
+	return call[incident.Silence](ctx, c, http.MethodPost, "silences", s)
+}
+
+// Unsilence lifts a silence.
+func (c Client) Unsilence(ctx context.Context, id, by string) error {
+	return c.decide(ctx, http.MethodDelete, "silences/"+url.PathEscape(id), by)
+}
+
+// Acknowledge says that someone is working on an incident.
+func (c Client) Acknowledge(ctx context.Context, id, by string) error {
+	return c.decide(ctx, http.MethodPost, "incidents/"+url.PathEscape(id)+"/acknowledge", by)
+}
+
+// Resolve ends an incident by hand.
+func (c Client) Resolve(ctx context.Context, id, by string) error {
+	return c.decide(ctx, http.MethodPost, "incidents/"+url.PathEscape(id)+"/resolve", by)
+}
+
+func (c Client) decide(ctx context.Context, method, path, by string) error {
+	_, err := call[web.Decision](ctx, c, method, path, web.Decision{By: by})
+	return err
+}
+
+func call[T any](ctx context.Context, c Client, method, path string, body any) (answer T, err error) {
+	var encoded []byte
+	if body != nil {
+		if encoded, err = json.Marshal(body); err != nil {
+			return answer, err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.URL, "/")+"/api/v1/"+path, bytes.NewReader(encoded))
+	if err != nil {
+		return answer, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	response, err := Options{}.withDefaults().HTTPClient.Do(request)
+	if err != nil {
+		return answer, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	decoder := json.NewDecoder(io.LimitReader(response.Body, maxAnswer))
+	if response.StatusCode >= 300 {
+		var failure web.Failure
+		_ = decoder.Decode(&failure) // A proxy's answer is not JSON, and then the status must do.
+		return answer, fmt.Errorf("%s (HTTP %d)", wording.Clean(cmp.Or(failure.Error, http.StatusText(response.StatusCode))), response.StatusCode)
+	}
+	if err := decoder.Decode(&answer); err != nil {
+		return answer, fmt.Errorf("read the answer of %s: %w", request.URL.Redacted(), err)
+	}
+	return answer, nil
+}

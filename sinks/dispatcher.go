@@ -1,0 +1,193 @@
+package sinks
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/sinks/internal/alertmanager"
+	"aftershock.dev/aftershock/sinks/internal/deliver"
+	"aftershock.dev/aftershock/sinks/internal/slack"
+	"aftershock.dev/aftershock/sinks/internal/web"
+)
+
+// Ledger remembers what was delivered where, for all processes. Keys hold only letters, digits and dots.
+// Nothing is deleted: the ledger should let an entry go some weeks after its last write.
+type Ledger interface {
+	// Get returns the latest value and its revision, or nil and zero for a key that is absent.
+	Get(ctx context.Context, key string) (value []byte, revision uint64, err error)
+	// Put writes a value if the key is still at revision, and returns the new revision.
+	Put(ctx context.Context, key string, value []byte, revision uint64) (uint64, error)
+}
+
+// Outbox holds the latest snapshot of each of a cluster's incidents that has something to deliver.
+type Outbox interface {
+	Pending() ([]incident.Incident, error)
+	// Done removes an incident, unless its snapshot is no longer at revision.
+	Done(id string, revision int) error
+}
+
+// State is what the correlators of this process know, across their clusters.
+type State interface {
+	Incidents(ctx context.Context) ([]incident.Incident, error)
+	Silences(ctx context.Context) ([]incident.Silence, error)
+	Health(ctx context.Context) ([]incident.Health, error)
+}
+
+// Controller takes an operator's decision to a cluster, whichever process holds it.
+type Controller interface {
+	// Control returns once the decision is on the cluster's stream.
+	Control(ctx context.Context, cluster string, c observation.Control) error
+}
+
+// Options is what delivery needs from the process around it.
+type Options struct {
+	Settings Settings
+	// Getenv reads SLACK_*, OTEL_* and the variables that Settings names. The default is os.Getenv.
+	Getenv func(string) string
+	// Token guards the routes and signs the links. Without it the routes are open.
+	Token string
+	// ExternalURL is the base of links to the pages. Without it they lead to LocalURL, and messages give the
+	// command PortForward, if there is one.
+	ExternalURL, LocalURL, PortForward string
+
+	// New needs these three; Check and SendTest do not.
+	Ledger     Ledger
+	State      State
+	Controller Controller
+
+	// Stdout, if set, takes the incidents while Slack is not set up.
+	Stdout   io.Writer
+	Terminal Terminal
+	// HTTPClient makes the outside requests. It is given a time limit if it has none, and follows no redirects.
+	HTTPClient *http.Client
+	// Log may be nil.
+	Log *slog.Logger
+}
+
+// Feed is one cluster's incidents.
+type Feed struct {
+	Cluster string
+	Outbox  Outbox
+	// Wake says that the outbox has changed.
+	Wake <-chan struct{}
+	// Fence is called before every outside request, and fails once the cluster may be another process's.
+	// It may be nil.
+	Fence func() error
+}
+
+// Status is how one destination stands. Each Slack channel is one.
+type Status struct {
+	Destination string `json:"destination"`
+	// Pending counts the incidents that wait for it.
+	Pending int `json:"pending"`
+	// Sent and Failures count requests, and Dropped the snapshots that it will never get.
+	Sent     uint64 `json:"sent"`
+	Failures uint64 `json:"failures"`
+	Dropped  uint64 `json:"dropped"`
+	// Refused says that Problem will last until someone does what Fix says.
+	Refused bool `json:"refused"`
+	// Problem is the latest failure, until a request succeeds.
+	Problem string `json:"problem,omitempty"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+// Dispatcher delivers the incidents of any number of clusters. Destinations are independent: one that is down
+// holds no other up. Its methods are safe for concurrent use.
+type Dispatcher struct {
+	*wiring
+	buttons *slack.Buttons
+	handler http.Handler
+}
+
+// New checks the settings and the environment. It sends nothing.
+func New(o Options) (*Dispatcher, error) {
+	if o.Ledger == nil || o.State == nil || o.Controller == nil {
+		return nil, errors.New("a dispatcher needs a ledger, a state and a controller")
+	}
+	archive := web.Archive{Ledger: o.Ledger}
+	w, err := wire(o, archive)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dispatcher{wiring: w}
+	if w.workspace != nil && w.workspace.AppToken != "" {
+		d.buttons = w.workspace.Buttons(o.Controller.Control)
+	}
+	server := web.Server{State: o.State, Publish: o.Controller.Control, Destinations: d.status, Archive: archive, Links: w.links, Log: w.options.Log}
+	d.handler = server.Handler()
+	return d, nil
+}
+
+// Run delivers, and listens for Slack's buttons, until ctx ends. Call it once.
+func (d *Dispatcher) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	if d.buttons != nil {
+		running.Go(func() { d.buttons.Run(ctx) })
+	}
+	if len(d.reminded) > 0 {
+		running.Go(func() { d.remind(ctx) })
+	}
+	d.engine.Run(ctx)
+	running.Wait()
+	d.close()
+	return nil
+}
+
+// remind keeps the alerts of open incidents firing.
+func (d *Dispatcher) remind(ctx context.Context) {
+	for tick := time.Tick(alertmanager.RemindEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		all, err := d.options.State.Incidents(ctx)
+		if err != nil && ctx.Err() == nil {
+			d.options.Log.Warn("cannot list the open incidents for Alertmanager", "error", err)
+		}
+		for _, inc := range all {
+			for _, destination := range d.reminded {
+				if inc.State == incident.Open {
+					d.engine.Remind(destination, inc)
+				}
+			}
+		}
+	}
+}
+
+// Serve drains one cluster's outbox until ctx ends. Once it has returned, the outbox is not touched and no
+// request about the cluster is begun. What was under way stays in the outbox.
+func (d *Dispatcher) Serve(ctx context.Context, f Feed) error {
+	if f.Outbox == nil {
+		return errors.New("a feed needs an outbox")
+	}
+	d.engine.Serve(ctx, f.Cluster, f.Outbox, f.Wake, f.Fence)
+	return nil
+}
+
+// Handler serves /, /incidents/ID and /api/v1/, and checks the token itself.
+func (d *Dispatcher) Handler() http.Handler { return d.handler }
+
+// Status says how each destination stands.
+func (d *Dispatcher) Status() []Status {
+	var all []Status
+	for _, status := range d.status() {
+		all = append(all, Status(status))
+	}
+	return all
+}
+
+func (d *Dispatcher) status() []deliver.Status {
+	all := d.engine.Status()
+	if d.buttons != nil {
+		all = append(all, d.buttons.Status())
+	}
+	return all
+}

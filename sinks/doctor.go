@@ -1,0 +1,153 @@
+package sinks
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"slices"
+	"sync"
+	"time"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/sinks/internal/deliver"
+)
+
+// testTimeout bounds each half of SendTest.
+const testTimeout = 20 * time.Second
+
+// Finding is the result of checking one thing about a destination.
+type Finding struct {
+	Subject string
+	OK      bool
+	Detail  string
+	// Fix says what to do about a finding that is not OK.
+	Fix string
+}
+
+// standalone wires the outside destinations for a process that keeps no state.
+func standalone(o Options) (*wiring, []Finding) {
+	o.Ledger, o.Stdout = &deliver.Memory{}, nil
+	w, err := wire(o)
+	if err != nil {
+		return nil, []Finding{{Subject: "destinations", Detail: err.Error(), Fix: "Correct that setting."}}
+	}
+	if len(w.outside) == 0 {
+		return nil, []Finding{{Subject: "destinations", OK: true, Detail: "none is set up, so incidents are printed; for Slack, set SLACK_BOT_TOKEN and SLACK_CHANNEL"}}
+	}
+	return w, nil
+}
+
+// Check tries each destination's address and credentials, and Slack's scopes and channels. It posts nothing.
+func Check(ctx context.Context, o Options) []Finding {
+	w, findings := standalone(o)
+	if w == nil {
+		return findings
+	}
+	defer w.close()
+	for _, destination := range w.outside {
+		if checkable, ok := destination.(interface {
+			Check(context.Context) []deliver.Finding
+		}); ok {
+			for _, finding := range checkable.Check(ctx) {
+				finding.Detail = w.scrub(finding.Detail)
+				findings = append(findings, Finding(finding))
+			}
+		}
+	}
+	return findings
+}
+
+// SendTest takes a made-up warning through the routes to every destination, and then resolves it.
+func SendTest(ctx context.Context, o Options) []Finding {
+	// No running process knows the incident, so it gets no buttons and no link to a page.
+	o = o.withDefaults()
+	getenv := o.Getenv
+	o.ExternalURL, o.LocalURL, o.Getenv = "", "", func(name string) string {
+		if name == "SLACK_APP_TOKEN" {
+			return ""
+		}
+		return getenv(name)
+	}
+	w, findings := standalone(o)
+	if w == nil {
+		return findings
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { w.engine.Run(ctx) })
+	inc := testIncident(time.Now())
+	w.deliverOnce(ctx, inc)
+	inc.State, inc.ResolvedAt = incident.Resolved, new(time.Now())
+	statuses := w.deliverOnce(ctx, inc)
+	cancel()
+	running.Wait()
+	w.close()
+
+	for _, s := range statuses {
+		finding := Finding{Subject: s.Destination, Detail: s.Problem, Fix: cmp.Or(s.Fix, "Check its address, and that it can be reached from here.")}
+		switch {
+		case w.workspace != nil && s.Destination == w.workspace.Name():
+			continue
+		case s.Dropped > 0:
+			finding.Detail, finding.Fix = "it rejected the test incident", "The log gives its answer."
+		case s.Pending > 0:
+			finding.Detail = cmp.Or(s.Problem, "it did not answer in time")
+		case s.Sent == 0:
+			finding = Finding{Subject: s.Destination, OK: true, Detail: "its condition does not take the test incident, a warning of rule aftershock-test"}
+		default:
+			finding = Finding{Subject: s.Destination, OK: true, Detail: "took the test incident " + inc.ID + " and its resolution"}
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+// deliverOnce waits until each destination has taken a snapshot or failed, and returns how they then stand.
+func (w *wiring) deliverOnce(ctx context.Context, inc incident.Incident) []deliver.Status {
+	serving, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	outbox := &single{inc: inc, read: make(chan struct{})}
+	running.Go(func() { w.engine.Serve(serving, inc.Cluster, outbox, nil, nil) })
+	<-outbox.read
+	for deadline := time.Now().Add(testTimeout); ; {
+		time.Sleep(100 * time.Millisecond)
+		statuses := w.engine.Status()
+		busy := slices.ContainsFunc(statuses, func(s deliver.Status) bool { return s.Pending > 0 && s.Problem == "" })
+		if !busy || ctx.Err() != nil || time.Now().After(deadline) {
+			return statuses
+		}
+	}
+}
+
+// single is an outbox that gives one snapshot, once.
+type single struct {
+	inc   incident.Incident
+	read  chan struct{}
+	given bool
+}
+
+func (s *single) Pending() ([]incident.Incident, error) {
+	if s.given {
+		return nil, nil
+	}
+	s.given = true
+	close(s.read)
+	return []incident.Incident{s.inc}, nil
+}
+
+func (s *single) Done(string, int) error { return nil }
+
+func testIncident(now time.Time) incident.Incident {
+	var trace [16]byte
+	_, _ = rand.Read(trace[:]) // It never fails.
+	const rule, title = "aftershock-test", "This is a test of Aftershock"
+	return incident.Incident{
+		ID: "test-" + hex.EncodeToString(trace[:4]), TraceID: hex.EncodeToString(trace[:]), Rule: rule, Title: title, Cluster: "test",
+		Severity: incident.Warning, State: incident.Open, StartedAt: now, OpenedAt: now, LastSeenAt: now,
+		Symptoms: []incident.Symptom{{ID: "test", Rule: rule, Title: title, StartedAt: now, LastSeenAt: now, Count: 1}},
+		Advice:   "Nothing: aftershock doctor sent it, and resolves it in a moment.",
+	}
+}

@@ -1,0 +1,180 @@
+package slack
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+	api "github.com/slack-go/slack"
+	"github.com/slack-go/slack/socketmode"
+
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/sinks/internal/deliver"
+	"aftershock.dev/aftershock/sinks/internal/wording"
+)
+
+const (
+	appTokenFix = "Set SLACK_APP_TOKEN to an app-level token (xapp-…) with the scope connections:write, and restart."
+	// reconnectAfter is the wait after Slack has turned the app token away.
+	reconnectAfter = time.Minute
+	// maxPresses bounds the presses that are being published at once.
+	maxPresses = 16
+)
+
+// buttons carry the action as their ID, and "INCIDENT CLUSTER" as their value, so that any process can act on a press.
+func (v view) buttons() api.Block {
+	button := func(action observation.Action, label string) *api.ButtonBlockElement {
+		return api.NewButtonBlockElement(string(action), v.ID+" "+v.Cluster, &api.TextBlockObject{Type: api.PlainTextType, Text: label})
+	}
+	var buttons []api.BlockElement
+	if v.Acknowledged == nil {
+		buttons = append(buttons, button(observation.Acknowledge, "Acknowledge").WithStyle(api.StylePrimary))
+	}
+	if v.Silenced == nil {
+		buttons = append(buttons, button(observation.Silence, "Silence "+wording.Duration(v.silenceFor)))
+	}
+	return api.NewActionBlock("", append(buttons, button(observation.Resolve, "Resolve"))...)
+}
+
+// Publish puts a decision on a cluster's stream.
+type Publish func(ctx context.Context, cluster string, c observation.Control) error
+
+// Buttons listens for presses over Socket Mode.
+type Buttons struct {
+	workspace *Workspace
+	publish   Publish
+
+	mu     sync.Mutex
+	status deliver.Status
+}
+
+// Buttons returns the listener for this workspace's buttons. It connects in Run.
+func (w *Workspace) Buttons(publish Publish) *Buttons {
+	return &Buttons{workspace: w, publish: publish, status: deliver.Status{Destination: "slack buttons"}}
+}
+
+// Status says how the connection stands. Sent counts the presses that were published.
+func (b *Buttons) Status() deliver.Status {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.status
+}
+
+// report records a problem of the connection, or with nil that there is none.
+func (b *Buttons) report(err error) {
+	var problem, fix string
+	if err != nil {
+		problem = deliver.WithoutURL(err).Error()
+		if _, refused := errors.AsType[*deliver.Refusal](classify("", "", err)); refused {
+			fix = appTokenFix
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil {
+		b.status.Failures++
+		if problem != b.status.Problem {
+			b.workspace.Log.Warn("Slack's buttons do not work: cannot connect", "error", problem, "fix", fix)
+		}
+	}
+	b.status.Problem, b.status.Fix, b.status.Refused = problem, fix, fix != ""
+}
+
+// Run stays connected until ctx ends.
+func (b *Buttons) Run(ctx context.Context) {
+	dialer := &websocket.Dialer{Proxy: http.ProxyFromEnvironment, HandshakeTimeout: 15 * time.Second}
+	if transport, ok := b.workspace.HTTP.Transport.(*http.Transport); ok {
+		dialer.NetDialContext = transport.DialContext
+	}
+	client := socketmode.New(b.workspace.client, socketmode.OptionDialer(dialer), socketmode.OptionLog(log.New(io.Discard, "", 0)))
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() {
+		for ctx.Err() == nil {
+			if err := client.RunContext(ctx); ctx.Err() == nil {
+				b.report(err)
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(reconnectAfter):
+			}
+		}
+	})
+	slots := make(chan struct{}, maxPresses)
+	for {
+		var event socketmode.Event
+		select {
+		case <-ctx.Done():
+			return
+		case event = <-client.Events:
+		}
+		// Slack wants its acknowledgement within three seconds, however long publishing takes.
+		if event.Request != nil && event.Request.EnvelopeID != "" {
+			if err := client.AckCtx(ctx, event.Request.EnvelopeID, nil); err != nil && ctx.Err() == nil {
+				b.report(err)
+			}
+		}
+		switch data := event.Data.(type) {
+		case *socketmode.ConnectedEvent:
+			b.report(nil)
+		case *api.ConnectionErrorEvent:
+			b.report(data.ErrorObj)
+		case api.InteractionCallback:
+			slots <- struct{}{}
+			running.Go(func() {
+				defer func() { <-slots }()
+				b.press(ctx, &data)
+			})
+		}
+	}
+}
+
+// press publishes what a button asks for. If that fails, it tells whoever pressed it.
+func (b *Buttons) press(ctx context.Context, callback *api.InteractionCallback) {
+	w := b.workspace
+	for _, action := range callback.ActionCallback.BlockActions {
+		id, cluster, ok := strings.Cut(action.Value, " ")
+		control := observation.Control{Action: observation.Action(action.ActionID), Incident: id, By: cmp.Or(callback.User.Name, callback.User.ID)}
+		switch control.Action {
+		case observation.Acknowledge, observation.Resolve:
+		case observation.Silence:
+			// An envelope that comes twice sets the same silence.
+			control.SilenceID, control.Until = deliver.Digest(id, action.ActionTs)[:12], time.Now().Add(w.SilenceFor)
+		default:
+			ok = false
+		}
+		if !ok {
+			w.Log.Warn("a Slack button that is not Aftershock's was pressed", "action", action.ActionID)
+			continue
+		}
+		publishCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		err := b.publish(publishCtx, cluster, control)
+		cancel()
+		b.count(err)
+		if err == nil {
+			continue
+		}
+		w.Log.Error("cannot record a press of a Slack button", "action", control.Action, "incident", id, "error", err)
+		apology := api.MsgOptionText("Aftershock could not record that. Please press the button again in a moment.", false)
+		if _, err := w.client.PostEphemeralContext(ctx, callback.Channel.ID, callback.User.ID, apology); err != nil {
+			w.Log.Warn("cannot tell the user that a press was lost", "error", deliver.WithoutURL(err))
+		}
+	}
+}
+
+func (b *Buttons) count(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err != nil {
+		b.status.Dropped++
+	} else {
+		b.status.Sent++
+	}
+}

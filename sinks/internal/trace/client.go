@@ -1,0 +1,189 @@
+package trace
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"aftershock.dev/aftershock/sinks/internal/deliver"
+	"aftershock.dev/aftershock/sinks/internal/wording"
+)
+
+const fix = "Check OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL and OTEL_EXPORTER_OTLP_HEADERS, and restart."
+
+// Client sends spans over OTLP. It is not safe for concurrent use, and does not retry.
+type Client struct {
+	otlp    otlptrace.Client
+	started bool
+	// Secrets are the values of the headers.
+	Secrets []string
+}
+
+// variables reads the standard variables, of which the one for traces wins.
+type variables func(string) string
+
+func (v variables) get(name string) string {
+	return cmp.Or(v("OTEL_EXPORTER_OTLP_TRACES_"+name), v("OTEL_EXPORTER_OTLP_"+name))
+}
+
+// NewClient returns the client that the standard variables describe, or nil if they name no endpoint or turn
+// tracing off. It connects on first use.
+func NewClient(getenv func(string) string, base *http.Client) (*Client, error) {
+	env := variables(getenv)
+	endpoint := env.get("ENDPOINT")
+	if endpoint == "" || strings.EqualFold(getenv("OTEL_SDK_DISABLED"), "true") || getenv("OTEL_TRACES_EXPORTER") == "none" {
+		return nil, nil
+	}
+	c, headers := &Client{}, map[string]string{}
+	for pair := range strings.SplitSeq(env.get("HEADERS"), ",") {
+		key, value, found := strings.Cut(pair, "=")
+		value, err := url.PathUnescape(strings.TrimSpace(value))
+		if strings.TrimSpace(pair) == "" {
+			continue
+		} else if !found || err != nil {
+			return nil, errors.New("OTEL_EXPORTER_OTLP_HEADERS: want key=value pairs, parted by commas, with URL-encoded values")
+		}
+		headers[strings.TrimSpace(key)], c.Secrets = value, append(c.Secrets, value)
+	}
+
+	switch protocol := env.get("PROTOCOL"); protocol {
+	case "grpc":
+		at := otlptracegrpc.WithEndpoint(endpoint)
+		if strings.Contains(endpoint, "://") {
+			at = otlptracegrpc.WithEndpointURL(endpoint)
+		}
+		c.otlp = otlptracegrpc.NewClient(at, otlptracegrpc.WithHeaders(headers), otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}))
+	case "", "http/protobuf", "http/json":
+		if wording.WebURL(endpoint) == "" {
+			return nil, errors.New("OTEL_EXPORTER_OTLP_ENDPOINT: want an http or https URL, such as http://collector:4318")
+		}
+		if getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") == "" {
+			endpoint = strings.TrimRight(endpoint, "/") + "/v1/traces"
+		}
+		client, err := env.httpClient(base)
+		if err != nil {
+			return nil, err
+		}
+		c.otlp = otlptracehttp.NewClient(otlptracehttp.WithEndpointURL(endpoint), otlptracehttp.WithHeaders(headers),
+			otlptracehttp.WithHTTPClient(client), otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}))
+	default:
+		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL: %q is not grpc, http/protobuf or http/json", protocol)
+	}
+	return c, nil
+}
+
+// httpClient applies the variables that OpenTelemetry's client ignores once it is given an HTTP client.
+func (v variables) httpClient(base *http.Client) (*http.Client, error) {
+	client := *base
+	if timeout := v.get("TIMEOUT"); timeout != "" {
+		milliseconds, err := strconv.ParseUint(timeout, 10, 31)
+		if err != nil {
+			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_TIMEOUT: %q is no number of milliseconds", timeout)
+		}
+		client.Timeout = time.Duration(milliseconds) * time.Millisecond
+	}
+	if client.Transport == nil {
+		client.Transport = http.DefaultTransport
+	}
+	if v.get("CERTIFICATE") != "" || v.get("CLIENT_CERTIFICATE") != "" {
+		config, err := v.tlsConfig()
+		if err != nil {
+			return nil, err
+		}
+		transport, ok := client.Transport.(*http.Transport)
+		if !ok {
+			transport = &http.Transport{Proxy: http.ProxyFromEnvironment}
+		}
+		transport = transport.Clone()
+		transport.TLSClientConfig, client.Transport = config, transport
+	}
+	client.Transport = sorting{client.Transport}
+	return &client, nil
+}
+
+func (v variables) tlsConfig() (*tls.Config, error) {
+	config := &tls.Config{}
+	if file := v.get("CERTIFICATE"); file != "" {
+		roots, err := os.ReadFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_CERTIFICATE: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(roots) {
+			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_CERTIFICATE: %s holds no certificate", file)
+		}
+	}
+	if file := v.get("CLIENT_CERTIFICATE"); file != "" {
+		pair, err := tls.LoadX509KeyPair(file, v.get("CLIENT_KEY"))
+		if err != nil {
+			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// sorting turns a failed response into one of deliver's errors, since OpenTelemetry's client keeps its status
+// and Retry-After to itself.
+type sorting struct{ next http.RoundTripper }
+
+func (s sorting) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := s.next.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	if err := deliver.Sort(response, fix); err != nil {
+		_ = response.Body.Close()
+		return nil, err
+	}
+	return response, nil
+}
+
+func (c *Client) upload(ctx context.Context, spans []*tracepb.ResourceSpans) error {
+	if !c.started {
+		if err := c.otlp.Start(ctx); err != nil {
+			return &deliver.Refusal{Err: err, Fix: fix}
+		}
+		c.started = true
+	}
+	err := c.otlp.UploadTraces(ctx, spans)
+	switch code := status.Code(err); {
+	case err == nil:
+		return nil
+	case strings.Contains(err.Error(), "OTLP partial success"):
+		// The back end took the rest, and OTLP forbids sending the batch again.
+		return &partial{err}
+	case code == codes.InvalidArgument:
+		return &deliver.Rejection{Err: err}
+	case code == codes.Unauthenticated, code == codes.PermissionDenied, code == codes.Unimplemented:
+		return &deliver.Refusal{Err: err, Fix: fix}
+	}
+	return deliver.WithoutURL(err)
+}
+
+// partial says that a back end took a batch but for some spans, such as those too old for it.
+type partial struct{ error }
+
+// Close ends the connection.
+func (c *Client) Close() {
+	if c.started {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = c.otlp.Stop(ctx) // Nothing is buffered, so nothing can be lost.
+	}
+}
