@@ -97,7 +97,7 @@ func (c *compiler) values(path string, sources []string) []*vm.Program {
 }
 
 func (c *compiler) condition(path, source string) condition {
-	cond := condition{program: c.expression(path, source, expr.AsBool(), expr.WarnOnAny()), types: signalTypes()}
+	cond := condition{program: c.expression(path, source, expr.AsBool(), expr.WarnOnAny()), types: Types()}
 	tree, err := parser.Parse(source)
 	if cond.program == nil || err != nil {
 		return cond

@@ -155,10 +155,8 @@ func (m *Matcher) Advance(watermarks map[string]time.Time) {
 				mark = min(mark, through.UnixNano())
 			}
 		}
-		if mark != forever && mark > r.watermark {
-			if r.watermark = mark; r.due <= mark {
-				m.visitDue(r)
-			}
+		if mark != forever {
+			m.advance(r, mark)
 		}
 	}
 }

@@ -118,8 +118,12 @@ func (m *Matcher) trackFor(r *runner, s *step, key []string, joined string) *tra
 	return tracks[joined]
 }
 
-// visitDue attends to the tracks whose time has come.
-func (m *Matcher) visitDue(r *runner) {
+// advance moves a rule's watermark, and attends to the tracks whose time has come.
+func (m *Matcher) advance(r *runner, watermark int64) {
+	judged := r.watermark
+	if r.watermark = max(judged, watermark); r.due > r.watermark {
+		return
+	}
 	r.due = forever
 	for _, s := range r.rule.steps {
 		for key, t := range r.tracks[s.index] {
@@ -129,23 +133,23 @@ func (m *Matcher) visitDue(r *runner) {
 			case s.isSymptom:
 				r.stale[key], m.stale = true, true
 			default:
-				m.tidyEarlier(r, s, key, t)
+				m.tidyEarlier(r, s, key, t, judged)
 			}
 		}
 	}
 }
 
 // tidyEarlier settles a track of a step other than the symptom, and forgets what no open verdict can need.
-func (m *Matcher) tidyEarlier(r *runner, s *step, key string, t *track) {
+func (m *Matcher) tidyEarlier(r *runner, s *step, key string, t *track, judged int64) {
 	if s.hold > 0 {
 		m.touch(r, s, key)
 	}
 	m.dirty(r, s, key)
 	horizon := r.watermark - m.lateness
 	t.settle(s, &m.sweeper, horizon)
-	// A symptom is tidied at most tidyDelay after its time, and only then is its verdict kept.
-	keep := 2*r.rule.within + r.rule.symptom.hold + r.rule.sequence[0].hold + m.lateness + 2*tidyDelay
-	moments := slices.DeleteFunc(t.Settled.Moments, func(at moment) bool { return at.At+keep < horizon })
+	// A symptom's verdict is kept only when it is tidied, which is known to have happened up to the last watermark.
+	keep := 2*r.rule.within + r.rule.symptom.hold + r.rule.sequence[0].hold + 2*m.lateness + 2*tidyDelay
+	moments := slices.DeleteFunc(t.Settled.Moments, func(at moment) bool { return at.At+keep < judged })
 	if extra := len(moments) - maxMoments; extra > 0 {
 		moments = slices.Delete(moments, 0, extra)
 		m.stats.EvictedSignals += uint64(extra)
@@ -202,7 +206,7 @@ func (m *Matcher) evaluate(r *runner, key string, t *track) []Match {
 		if v.Fired == 0 && s.everyMoment {
 			over = max(over, e.Last+r.rule.within)
 		}
-		done := spent == i && i < len(t.Settled.Episodes) && over < t.Settled.Through
+		done := spent == i && i < len(t.Settled.Episodes) && over < certain(t)
 		if done {
 			spent++
 		}
@@ -220,7 +224,7 @@ func (m *Matcher) evaluate(r *runner, key string, t *track) []Match {
 		delete(r.tracks[s.index], key)
 		return matches
 	}
-	t.Due = min(t.Due, j.timer, max(r.watermark, now.Episodes[0].Began)+tidyDelay)
+	t.Due = min(t.Due, j.timer, max(r.watermark, t.firstHeard())+tidyDelay)
 	r.due = min(r.due, t.Due)
 	return matches
 }
@@ -237,8 +241,8 @@ func (m *Matcher) decide(r *runner, j *judge, t *track, e *episode, followsMatch
 		v = j.verdict(e)
 	}
 	// A symptom that comes back before it has resolved carries its match on. Absence must be shown anew.
-	if v.Fired == 0 && e.Continues && followsMatch && r.rule.symptom.index == len(r.rule.sequence)-1 {
-		v.Fired = e.Met
+	if v.Fired != e.Met && e.Continues && followsMatch && r.rule.symptom.index == len(r.rule.sequence)-1 {
+		v = verdict{Fired: e.Met}
 	}
 	if v.Fired != 0 && v.Resolved == 0 && r.rule.resolver != nil {
 		v.Resolved = j.firstBetween(r.rule.resolver.index, v.Fired, max(e.Last, v.Fired)+r.rule.symptom.after+1)
@@ -246,10 +250,13 @@ func (m *Matcher) decide(r *runner, j *judge, t *track, e *episode, followsMatch
 	return v
 }
 
+// certain is the time up to which a track's verdicts cannot change. A whole-second beginning admits earlier steps
+// from later in that second.
+func certain(t *track) int64 { return t.Settled.Through - int64(time.Second) }
+
 // keepVerdict stores what has become certain in the settled episode, and drops the moments that have failed for good.
 func (m *Matcher) keepVerdict(r *runner, t *track, settled *episode, v verdict) {
-	// A whole-second beginning admits earlier steps from later in that second.
-	certain := t.Settled.Through - int64(time.Second)
+	certain := certain(t)
 	if v.Fired != 0 && v.Fired <= certain {
 		if v.Resolved > certain {
 			v.Resolved = 0

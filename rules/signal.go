@@ -15,7 +15,8 @@ const (
 	TypeIncident = "incident"
 )
 
-func signalTypes() []string {
+// Types lists the values of Signal.Type.
+func Types() []string {
 	return []string{TypeRollout, TypeChange, TypeState, TypeRequest, TypeEvent, TypeDNS, TypeIncident}
 }
 

@@ -117,6 +117,14 @@ func (t *track) settle(s *step, w *sweeper, horizon int64) {
 	t.Entries = slices.DeleteFunc(t.Entries, func(e entry) bool { return e.End+s.per <= horizon })
 }
 
+// firstHeard is the time of the oldest entry, or zero.
+func (t *track) firstHeard() int64 {
+	if len(t.Entries) == 0 {
+		return 0
+	}
+	return t.Entries[0].Start
+}
+
 // lastHeard is the time of the newest signal.
 func (t *track) lastHeard() int64 {
 	if len(t.Entries) == 0 {

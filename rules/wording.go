@@ -29,6 +29,19 @@ type Facts struct {
 	Values, Workloads, Nodes []string
 }
 
+// Facts gives what a match itself tells the templates.
+func (m *Match) Facts() *Facts {
+	facts := &Facts{Cluster: m.Samples[0].Cluster, Signal: *m.Samples[0], Latest: *m.Latest, Count: m.Count, Values: m.Values}
+	for _, signal := range m.Samples {
+		facts.Workloads, facts.Nodes = append(facts.Workloads, signal.Workload), append(facts.Nodes, signal.Node)
+	}
+	for _, names := range []*[]string{&facts.Workloads, &facts.Nodes} {
+		slices.Sort(*names)
+		*names = slices.DeleteFunc(slices.Compact(*names), func(name string) bool { return name == "" })
+	}
+	return facts
+}
+
 // Cause is the change that the explanation named.
 type Cause struct {
 	Found, Linked         bool

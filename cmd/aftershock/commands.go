@@ -7,6 +7,7 @@ func commands(p *process) []*cobra.Command {
 	return []*cobra.Command{
 		newForwardCommand(p),
 		newReplayCommand(p),
+		newRulesCommand(p),
 		newProbeCommand(p),
 		newVersionCommand(p),
 	}

@@ -18,7 +18,7 @@ type Health struct {
 	Gaps       uint64 `json:"gaps"`
 	// Evictions counts what a limit pushed out, by limit.
 	Evictions map[string]uint64 `json:"evictions,omitempty"`
-	// RuleErrors counts conditions and templates that failed while running, by rule.
+	// RuleErrors counts expressions that failed while running, by rule.
 	RuleErrors map[string]uint64 `json:"ruleErrors,omitempty"`
 	// LastFired is the latest match of each rule.
 	LastFired map[string]time.Time `json:"lastFired,omitempty"`

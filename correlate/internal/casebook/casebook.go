@@ -48,7 +48,6 @@ type head struct {
 	Now       time.Time            `cbor:"1,keyasint,omitzero"`
 	Silences  []incident.Silence   `cbor:"2,keyasint,omitempty"`
 	LastFired map[string]time.Time `cbor:"3,keyasint"`
-	Errors    map[string]uint64    `cbor:"4,keyasint"`
 	Evicted   uint64               `cbor:"5,keyasint,omitempty"`
 	// Unsent holds the IDs of the incidents that have changed since Updates was last called.
 	Unsent map[string]bool `cbor:"6,keyasint"`
@@ -61,7 +60,7 @@ type head struct {
 func New(m *model.Model, set *rules.Set, unseen func() []string) *Book {
 	b := &Book{
 		model: m, unseen: unseen,
-		head:     head{LastFired: map[string]time.Time{}, Errors: map[string]uint64{}, Unsent: map[string]bool{}},
+		head:     head{LastFired: map[string]time.Time{}, Unsent: map[string]bool{}},
 		findings: map[string]*finding{}, byKey: map[string][]*finding{},
 		cases: map[string]*caseFile{}, archive: map[string]*incident.Incident{},
 	}
@@ -95,7 +94,6 @@ func (b *Book) SetRules(set *rules.Set, reset []string, at time.Time) {
 		f.rule = cmp.Or(b.rules[f.Rule], f.rule)
 	}
 	maps.DeleteFunc(b.head.LastFired, func(name string, _ time.Time) bool { return b.rules[name] == nil })
-	maps.DeleteFunc(b.head.Errors, func(name string, _ uint64) bool { return b.rules[name] == nil })
 }
 
 // Changed takes the news that a change was found, revised or taken back.
@@ -192,9 +190,6 @@ func (b *Book) Health(health *incident.Health) {
 	health.LastFired = maps.Clone(b.head.LastFired)
 	if b.head.Evicted > 0 {
 		health.Evictions["incidents"] = b.head.Evicted
-	}
-	for name, count := range b.head.Errors {
-		health.RuleErrors[name] += count
 	}
 }
 

@@ -99,7 +99,8 @@ func (g *grouping) joinUpstream(f *finding, byBreak map[explain.Need][]*finding,
 	for _, need := range f.Why.Needs {
 		for _, other := range byBreak[need] {
 			// A workload's own state only restates its pods' trouble. Anything else may have a cause of its own.
-			restates := model.IsWorkload(model.RefOf(f.Match.Samples[0])) || other.Match.Samples[0].Change.Verb != ""
+			restates := model.IsWorkload(model.RefOf(f.Match.Samples[0])) && f.Match.Samples[0].Change.Verb == "" ||
+				other.Match.Samples[0].Change.Verb != "" || need.Decisive() && !f.Match.Samples[0].Admission.Pods
 			if precedes(other) && other.ruleKey() != f.ruleKey() && (restates || !f.Why.Strong() || !hasNewCause(f, other)) {
 				g.follow(f, other)
 			}
@@ -161,8 +162,8 @@ func (g *grouping) elect(gr *group) {
 	byStanding := func(a, b *finding) int {
 		return cmp.Or(
 			compareBool(b.rule.Spec.Supporting, a.rule.Spec.Supporting), cmp.Compare(a.severity().Rank(), b.severity().Rank()),
-			compareBool(g.superseded[b], g.superseded[a]), compareBool(slices.Contains(heads, a), slices.Contains(heads, b)),
-			compareBool(tellsWhy(a), tellsWhy(b)), b.Match.Fired.Compare(a.Match.Fired), compareFindings(b, a))
+			compareBool(g.superseded[b], g.superseded[a]), compareBool(tellsWhy(a), tellsWhy(b)),
+			compareBool(slices.Contains(heads, a), slices.Contains(heads, b)), b.Match.Fired.Compare(a.Match.Fired), compareFindings(b, a))
 	}
 	if explained := slices.DeleteFunc(slices.Clone(heads), func(f *finding) bool { return f.Why.Cause == nil }); len(explained) > 0 {
 		gr.source = slices.MaxFunc(explained, func(a, b *finding) int {

@@ -20,13 +20,13 @@ const (
 // followRemedies notes attempts to undo the cause or its effects, and says when one has not helped.
 func (b *Book) followRemedies(c *caseFile) {
 	source, lead := b.findings[c.Source], b.findings[c.Lead]
-	// In a fight every write undoes another, and none is a remedy.
 	if source == nil || c.ResolvedBy != nil {
 		return
 	}
 	news := false
 	for _, change := range append([]*model.Change{source.Why.Cause}, source.Why.Effects...) {
 		remedy := b.undoer(change)
+		// In a fight every write undoes another, and none is a remedy.
 		if remedy == nil || remedy.Fight != nil && lead.Match.Samples[0].Change.Contested != "" {
 			continue
 		}

@@ -40,7 +40,7 @@ func (b *Book) render(c *caseFile) incident.Incident {
 	}
 	b.renderTimes(&inc, members)
 	b.renderWhy(&inc, lead, source)
-	b.renderSymptoms(&inc, members, source)
+	b.renderSymptoms(&inc, members)
 	b.renderAdvice(&inc, members, source)
 	inc.Evidence.Total += c.Folded
 	if len(inc.Namespaces) == 1 {
@@ -114,7 +114,7 @@ func (b *Book) renderWhy(inc *incident.Incident, lead, source *finding) {
 	})
 }
 
-func (b *Book) renderSymptoms(inc *incident.Incident, members []*finding, source *finding) {
+func (b *Book) renderSymptoms(inc *incident.Incident, members []*finding) {
 	evidence, counted, sampled := &inc.Evidence, map[string]bool{}, map[string]bool{}
 	evidence.Samples = []incident.Sample{}
 	for i, f := range members {
@@ -148,7 +148,6 @@ func (b *Book) renderSymptoms(inc *incident.Incident, members []*finding, source
 	}
 	slices.SortStableFunc(evidence.Samples, func(x, y incident.Sample) int { return x.Time.Compare(y.Time) })
 	evidence.Workloads, evidence.Nodes = names(members, workloadOf), names(members, nodeOf)
-	inc.Title = b.title(members[0], source)
 }
 
 func sampleOf(signal *rules.Signal) incident.Sample {
@@ -163,16 +162,20 @@ func sampleOf(signal *rules.Signal) incident.Sample {
 
 func (b *Book) renderAdvice(inc *incident.Incident, members []*finding, source *finding) {
 	lead := members[0]
-	// A rule that fails to word its advice still has its incident, and title has counted the fault.
-	words, _ := lead.rule.Word(b.facts(lead, source))
-	inc.Runbook = words.Runbook
+	words, err := lead.rule.Word(b.facts(lead, source))
+	inc.Title, inc.Runbook = words.Title, words.Runbook
 	advice := []string{words.Advice}
+	if err != nil {
+		advice = append(advice, "A template of the rule "+lead.Rule+" failed: "+err.Error()+".")
+	}
 	confirm, undo := words.Confirm, []string{words.Undo}
 	if source != nil {
 		why := &source.Why
 		nearest := why.Cause
 		if len(why.Effects) > 0 {
 			nearest = why.Effects[len(why.Effects)-1]
+		}
+		if len(why.Effects) > 0 && lead.Match.Samples[0].Change.Verb == "" {
 			advice = append(advice, "A rollback does not take back what the new version wrote: undo that too.")
 		}
 		if confirm == "" && nearest.Verb != model.Delete {
@@ -224,11 +227,7 @@ func rivalAdvice(rival string) string {
 func (b *Book) title(f, source *finding) string { return f.rule.Title(b.facts(f, source)) }
 
 func (b *Book) facts(f, source *finding) *rules.Facts {
-	one := []*finding{f}
-	facts := &rules.Facts{
-		Cluster: b.model.Cluster, Signal: *f.Match.Samples[0], Latest: *f.Match.Latest, Count: f.Match.Count,
-		Values: f.Match.Values, Workloads: names(one, workloadOf), Nodes: names(one, nodeOf),
-	}
+	facts := f.Match.Facts()
 	if source != nil {
 		cause := source.Why.Cause
 		facts.Cause = rules.Cause{

@@ -180,8 +180,9 @@ func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
 	}
 	const nearby = 2 * time.Minute
 	for _, c := range slices.Backward(s.model.RecentChanges(s.match.Began.Add(-nearby), s.match.BeganBy)) {
-		if _, weighed := s.found[c.ID]; !weighed && !c.Automatic() && c.Ref.Kind != model.Pod && len(e.Suspects) < maxSuspects/2 {
-			add(c, "near in time, but nothing that is failing depends on it")
+		own := slices.ContainsFunc(s.match.Samples, func(signal *rules.Signal) bool { return signal.Change.Verb != "" && model.RefOf(signal) == c.Ref })
+		if s.found[c.ID] == nil && !own && !c.Automatic() && c.Ref.Kind != model.Pod && len(e.Suspects) < maxSuspects/2 {
+			add(c, "near in time, but nothing links it to this symptom")
 		}
 	}
 }

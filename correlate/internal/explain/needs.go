@@ -2,6 +2,7 @@ package explain
 
 import (
 	"slices"
+	"strings"
 
 	"aftershock.dev/aftershock/correlate/internal/model"
 	"aftershock.dev/aftershock/rules"
@@ -19,6 +20,10 @@ func workloadNeed(workload string) Need { return Need("health of " + workload) }
 func nodeNeed(name string) Need         { return Need("node " + name) }
 func objectNeed(ref model.Ref) Need     { return Need("object " + ref.String()) }
 func fieldNeed(kind, path string) Need  { return Need("field " + path + " of any " + kind) }
+
+// Decisive reports whether breaking the need explains a symptom whatever else has changed: pods that go away are
+// no incident while they can be replaced.
+func (n Need) Decisive() bool { return strings.HasPrefix(string(n), string(creationNeed(""))) }
 
 func (s *search) need(needs ...Need) {
 	for _, n := range needs {

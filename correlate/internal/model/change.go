@@ -86,7 +86,7 @@ func (m *Model) apply(r *Record, before standing, w write, earlier []*Change) (s
 	after.Version, after.UID, after.Gone = max(before.Version, w.Version), cmp.Or(w.UID, before.UID), w.Deletes
 	after.Created = cmp.Or(w.Created, before.Created)
 	reborn := before.UID != "" && after.UID != before.UID || before.Gone && !w.Deletes && (w.Creates || w.UID != before.UID)
-	if w.Whole {
+	if w.Whole && (!w.Deletes || len(w.Intent) > 0) {
 		after.Intent, after.Whole = w.Intent, true
 	} else if len(w.Asked) > 0 {
 		after.Intent = patched(before.Intent, w.Asked)

@@ -116,6 +116,10 @@ func (m *Model) update(r *Record, at time.Time, object *observation.Object) {
 	switch {
 	case old != nil && !sameObject:
 		r.Gone, r.Ready, r.Upgraded, old = time.Time{}, time.Time{}, time.Time{}, nil
+	case old != nil && next.Deleted && next.Created.IsZero():
+		// Only the deletion is known. What the object was may yet explain an incident.
+		next = *old
+		next.Version, next.Deleted = max(old.Version, object.Version), true
 	case old != nil && next.StatusOnly:
 		replicas := cmp.Or(next.Spec.Replicas, old.Spec.Replicas)
 		next.StatusOnly, next.Labels, next.Managers, next.Spec = old.StatusOnly, old.Labels, old.Managers, old.Spec

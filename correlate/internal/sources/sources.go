@@ -107,9 +107,7 @@ func (s *Sources) Provides(signalType string) bool { return s.provider(signalTyp
 
 // Watermarks fills in how far the signals of each type that is provided are complete.
 func (s *Sources) Watermarks(into map[string]time.Time) {
-	for _, signalType := range [...]string{
-		rules.TypeRollout, rules.TypeChange, rules.TypeState, rules.TypeRequest, rules.TypeEvent, rules.TypeDNS, rules.TypeIncident,
-	} {
+	for _, signalType := range rules.Types() {
 		if source := s.provider(signalType); source != nil {
 			into[signalType] = source.Through
 		}
