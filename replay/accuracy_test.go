@@ -1,0 +1,48 @@
+package replay_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"aftershock.dev/aftershock/correlate"
+	"aftershock.dev/aftershock/ingest/observation"
+	"aftershock.dev/aftershock/replay"
+	"aftershock.dev/aftershock/replay/truth"
+	"aftershock.dev/aftershock/rules"
+)
+
+// Every recording gives the incidents that its scenario staged, and no others: whole, and without its dumps.
+func TestAccuracy(t *testing.T) {
+	set, err := rules.Load()
+	require.NoError(t, err)
+	examples, _ := filepath.Glob("examples/*.truth.json")
+	scenarios, _ := filepath.Glob("testdata/scenarios/*.truth.json")
+	require.NotEmpty(t, examples)
+
+	for _, path := range append(examples, scenarios...) {
+		folder := strings.TrimSuffix(path, ".truth.json")
+		t.Run(filepath.Base(folder), func(t *testing.T) {
+			t.Parallel()
+			story, err := truth.Load(path)
+			require.NoError(t, err)
+			play := func(paths ...string) replay.Result {
+				recording, err := replay.Read(t.Context(), paths, replay.Options{})
+				require.NoError(t, err)
+				defer func() { require.NoError(t, recording.Close()) }()
+				result, err := recording.Correlate(t.Context(), correlate.Options{Cluster: "lab"}, set, replay.Window{})
+				require.NoError(t, err)
+				require.Empty(t, result.Health.RuleErrors)
+				return result
+			}
+
+			require.NoError(t, story.Check(play(folder).Incidents), "whole")
+
+			partial := play(filepath.Join(folder, "audit.log.gz"), filepath.Join(folder, "dns"))
+			require.NoError(t, story.Check(partial.Incidents, observation.SourceObjects), "without dumps")
+			require.Contains(t, strings.Join(partial.Health.Unseen, " "), "No object listing")
+		})
+	}
+}
