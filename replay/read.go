@@ -63,11 +63,10 @@ type NothingReadError struct {
 }
 
 func (e *NothingReadError) Error() string {
-	const message = "nothing to replay: found no audit record, Event, Kubernetes object or DNS log line with a time"
-	if len(e.Summary.Skipped) == 0 {
-		return message
+	if len(e.Summary.Skipped) == 1 {
+		return "nothing to replay: " + e.Summary.Skipped[0].String()
 	}
-	return message + " (" + e.Summary.Skipped[0].String() + ")"
+	return "nothing to replay: found no audit record, Event, Kubernetes object or DNS log line with a time"
 }
 
 // Read reads files, folders, archives and "-" in any form, on every core. Whatever cannot be read is skipped

@@ -150,7 +150,7 @@ func (c *replayCommand) read(ctx context.Context, paths []string) (*replay.Recor
 	rec, err := replay.Read(ctx, paths, replay.Options{Stdin: c.stdin, Progress: progress})
 	done()
 	if nothing, ok := errors.AsType[*replay.NothingReadError](err); ok {
-		// The error itself gives the first reason.
+		// The error itself gives a lone reason.
 		if lines := nothing.Summary.Sentences(); len(nothing.Summary.Skipped) > 1 {
 			c.note(lines[:len(lines)-1]...)
 		}

@@ -42,6 +42,10 @@ func (from *origin) strip(text string) string {
 	if strings.HasPrefix(text, "\x1b[") {
 		text = colour.ReplaceAllString(text, "")
 	}
+	// A web page gives no-break spaces to text that is copied from it.
+	if strings.Contains(text, "\u00a0") && !strings.Contains(text, `{"`) {
+		text = strings.ReplaceAll(text, "\u00a0", " ")
+	}
 	if rest, ok := strings.CutPrefix(text, "[pod/"); ok {
 		if names, line, ok := strings.Cut(rest, "]"); ok {
 			pod, _, _ := strings.Cut(names, "/")
@@ -175,8 +179,8 @@ func bracketedTime(text string) time.Time {
 func (d *decoder) plainLine(text string, from origin) {
 	t := &d.tally
 	switch {
-	case strings.HasPrefix(text, "==== "), strings.HasPrefix(text, "==> "), text[0] == '#':
-		// Banners of kubectl cluster-info dump and of tail, and comments.
+	case strings.HasPrefix(text, "==== "), strings.HasPrefix(text, "==> "):
+		// The banners of kubectl cluster-info dump and of tail.
 	case from.pod != "" && !from.dns, from.wrapped && from.time.IsZero():
 		d.skip(skipOtherLog)
 	case from.time.IsZero():

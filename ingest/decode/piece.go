@@ -144,10 +144,17 @@ func (d *decoder) record(p *Piece, r frame.Record) {
 
 // values reads the JSON values that follow one another in text.
 func (d *decoder) values(text string, from origin) {
-	for text != "" {
+	const maxBroken = 16
+	for broken := 0; text != ""; {
 		rest, ok := d.value(text, from)
 		if !ok {
-			return
+			// A record that is joined to the broken one will begin as that does.
+			opening, _, named := strings.Cut(text[:min(len(text), 64)], ":")
+			next := strings.Index(text, "}"+opening)
+			if broken++; !named || next < 0 || broken == maxBroken {
+				return
+			}
+			rest = text[next+1:]
 		}
 		if text = strings.TrimLeft(rest, " \t\r\n,"); text != "" && !frame.OpensJSON(text) {
 			d.broken(jsonx.ErrSyntax, "after the end of a record")

@@ -67,6 +67,10 @@ func payloadOf(top jsonx.Object) gjson.Result {
 		"_source", "jsonPayload", "textPayload", "log", "log_s", "@message", "message", "MESSAGE", "LogMessage",
 		"line", "body", "object", "event", "hits", "data", "receivedMessages", "Records", "value",
 	} {
+		// Filebeat's log tells where its message was read.
+		if name == "log" && top.Has("message") && top.Get(name).IsObject() {
+			continue
+		}
 		// Some of these names also serve for base64, which is tried later.
 		if v := top.Get(name); v.Type == gjson.JSON || (v.Type == gjson.String && name != "data" && name != "value") {
 			return v

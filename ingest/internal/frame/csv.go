@@ -107,7 +107,7 @@ func wholeRow(line []byte) bool {
 }
 
 func (s *splitter) row(text []byte) {
-	if len(bytes.Trim(text, " \t\r\n\""+string(s.batch.Comma))) == 0 {
+	if len(bytes.Trim(text, " \t\r\n\""+string(s.batch.Comma))) == 0 || remark(text) {
 		return
 	}
 	// Exports that were joined repeat their header.

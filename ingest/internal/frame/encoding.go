@@ -3,6 +3,7 @@ package frame
 import (
 	"bytes"
 	"io"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -33,7 +34,10 @@ func (w *window) normalize() bool {
 	}
 	head := w.peek(sniffed)
 	head = head[:min(len(head), sniffed)]
-	return bytes.IndexByte(head, 0) < 0 || opensJSON(trim(head)) || (head[0] >= '0' && head[0] <= '9')
+	// A log may hold a stray zero, or a hole from a crash, but has a clean first line.
+	first, _, _ = bytes.Cut(head, []byte{'\n'})
+	zeros := bytes.Count(head, []byte{0})
+	return zeros == 0 || opensJSON(trim(head)) || (utf8.Valid(first) && bytes.Count(first, []byte{0}) <= 1 && len(first) > 8)
 }
 
 // wrap puts a filter between the window and its input, unread bytes included.

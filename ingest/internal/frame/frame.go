@@ -175,8 +175,7 @@ func (s *splitter) lines() {
 			return
 		}
 		text := trim(line)
-		// JSON ends with the bracket that matches its first, which is two further on in ASCII.
-		if opensJSON(text) && (!whole || text[len(text)-1] != text[0]+2) {
+		if opensJSON(text) && (!whole || text[len(text)-1] != '}' || opensList(text)) {
 			s.discard(bytes.IndexByte(line, text[0]))
 			s.document()
 			continue
@@ -193,7 +192,7 @@ func (s *splitter) lines() {
 			// Blanks at the end of a part belong to the line that it is a part of.
 			text = bytes.TrimRight(line, "\r\n")
 		}
-		if len(text) > 0 {
+		if len(text) > 0 && !remark(text) {
 			s.add(Record{Format: Line, Line: s.line}, text)
 		}
 		s.discardLine(line)
@@ -228,6 +227,18 @@ func OpensJSON(text string) bool {
 
 func opensJSON(text []byte) bool {
 	return OpensJSON(string(text[:min(len(text), 32)]))
+}
+
+// opensList reports whether a line of JSON begins a list, of which one broken item must not spoil the rest.
+func opensList(text []byte) bool {
+	head, _, found := bytes.Cut(text[:min(len(text), 96)], []byte{'['})
+	head = bytes.TrimRight(head, `": `)
+	return found && (len(head) == 0 || ListKey(string(head[bytes.LastIndexByte(head, '"')+1:])))
+}
+
+// remark reports whether a line is a comment, or the fence of a code block that the input was pasted from.
+func remark(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("#")) || bytes.HasPrefix(text, []byte("//")) || bytes.HasPrefix(text, []byte("```"))
 }
 
 // ListKey reports whether exports keep their records in an array of this name.

@@ -17,7 +17,7 @@ var (
 // startsYAML looks at the first line that is neither blank nor a comment.
 func (s *splitter) startsYAML() bool {
 	for line := range bytes.Lines(s.peek(2 * sniffed)) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' {
+		if line = bytes.TrimSpace(line); len(line) > 0 && !remark(line) {
 			// kubectl reports its own failures into the file that a log was meant for.
 			_, isDNS := dnslog.Parse(jsonx.View(line), false)
 			return yamlStart.Match(line) && !isDNS && !bytes.HasPrefix(bytes.ToLower(line), []byte("error:")) &&
@@ -53,6 +53,9 @@ func (s *splitter) yaml() {
 		if marker(text, "---") || marker(text, "...") {
 			s.endYAML(&d)
 			text = text[len("---"):]
+		} else if bytes.HasPrefix(text, []byte("```")) {
+			s.endYAML(&d)
+			text = nil
 		}
 		s.yamlLine(&d, text)
 		if whole {

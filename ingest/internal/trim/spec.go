@@ -20,11 +20,11 @@ const (
 func replicas(kind string, spec, status gjson.Result) *int {
 	switch kind {
 	case "Deployment", "StatefulSet", "ReplicaSet", "ReplicationController":
-		if n := spec.Get("replicas"); n.Type == gjson.Number {
+		if n := spec.Get("replicas"); n.Type != gjson.Null {
 			return new(int(n.Int()))
 		}
 	case "DaemonSet":
-		if n := status.Get("desiredNumberScheduled"); n.Type == gjson.Number {
+		if n := status.Get("desiredNumberScheduled"); n.Type != gjson.Null {
 			return new(int(n.Int()))
 		}
 	}
