@@ -23,6 +23,7 @@ var unknownField = regexp.MustCompile(`(?:unknown name|has no field) (\w+)`)
 // condition is a compiled test of a signal.
 type condition struct {
 	program *vm.Program
+	guard   guard
 	// terms are the parts that && joins at the top.
 	terms []string
 	// types lists the signal types that can match, and kinds the object kinds; nil kinds means any.
@@ -113,7 +114,7 @@ func (c *compiler) condition(path, source string) condition {
 		}
 		cond.types = types
 	}
-	cond.kinds = allowed(tree.Node, "kind")
+	cond.kinds, cond.guard = allowed(tree.Node, "kind"), guardOf(tree.Node)
 	return cond
 }
 
@@ -122,48 +123,6 @@ func conjuncts(node ast.Node) []ast.Node {
 		return append(conjuncts(both.Left), conjuncts(both.Right)...)
 	}
 	return []ast.Node{node}
-}
-
-// allowed lists values of a field outside which a condition is surely false. Nil means that it cannot tell.
-func allowed(node ast.Node, field string) []string {
-	binary, ok := node.(*ast.BinaryNode)
-	if !ok {
-		return nil
-	}
-	switch binary.Operator {
-	case "&&", "and":
-		if left := allowed(binary.Left, field); left != nil {
-			return left
-		}
-		return allowed(binary.Right, field)
-	case "||", "or":
-		left, right := allowed(binary.Left, field), allowed(binary.Right, field)
-		if left == nil || right == nil {
-			return nil
-		}
-		return slices.Compact(slices.Sorted(slices.Values(append(left, right...))))
-	case "==", "in":
-		if name, ok := binary.Left.(*ast.IdentifierNode); ok && name.Value == field {
-			return literals(binary.Right)
-		}
-	}
-	return nil
-}
-
-func literals(node ast.Node) []string {
-	items := []ast.Node{node}
-	if list, ok := node.(*ast.ArrayNode); ok {
-		items = list.Nodes
-	}
-	var values []string
-	for _, item := range items {
-		text, ok := item.(*ast.StringNode)
-		if !ok {
-			return nil
-		}
-		values = append(values, text.Value)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(values)))
 }
 
 // evaluator runs expressions on one signal at a time. An expression that fails gives its zero value and is counted.

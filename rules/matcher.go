@@ -2,6 +2,7 @@ package rules
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -98,7 +99,7 @@ func (m *Matcher) Reload(set *Set) (reset []string) {
 	return slices.Compact(reset)
 }
 
-// Add takes a signal, which must not change afterwards.
+// Add takes a signal. It keeps a shallow copy, so the signal's maps and slices must not change afterwards.
 func (m *Matcher) Add(signal *Signal) {
 	at := signal.Time.UnixNano()
 	var subject string
@@ -107,8 +108,12 @@ func (m *Matcher) Add(signal *Signal) {
 		m.closeStates(subject, at)
 	}
 	late := false
+	var kept *Signal
 	m.eachHit(signal, func(r *runner, s *step, key []string) {
-		e := entry{Start: at, End: at, Weight: max(signal.Weight, 1), Signal: signal}
+		if kept == nil {
+			kept = new(*signal)
+		}
+		e := entry{Start: at, End: at, Weight: max(signal.Weight, 1), Signal: kept}
 		horizon := r.watermark - m.lateness
 		if subject != "" {
 			// However late the news, the state stands now.
@@ -192,10 +197,10 @@ func (c *condition) admits(kind string) bool { return c.kinds == nil || slices.C
 
 // eachHit calls hit for every step whose condition the signal meets.
 func (m *Matcher) eachHit(signal *Signal, hit func(r *runner, s *step, key []string)) {
-	e, loaded := &m.evaluator, false
+	e, loaded, fields := &m.evaluator, false, reflect.ValueOf(signal).Elem()
 	for _, ref := range m.byType[signal.Type] {
 		rule, s := ref.runner.rule, ref.step
-		if !s.when.admits(signal.Kind) {
+		if !s.when.admits(signal.Kind) || s.when.guard != nil && !s.when.guard(fields) {
 			continue
 		}
 		if !loaded {

@@ -159,15 +159,17 @@ func (s *search) addFactors(e *Explanation, ranked []*candidate) {
 // addSuspects lists the changes that were weighed, and then the nearest ones that no link leads to.
 func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
 	add := func(c *model.Change, reason string) {
-		listed := slices.ContainsFunc(e.Suspects, func(other incident.Suspect) bool { return other.ID == c.ID || other.Summary == c.Summary() })
-		if !listed && !e.names(c.ID) && len(e.Suspects) < maxSuspects {
+		listed := func(other incident.Suspect) bool { return other.ID == c.ID || other.Summary == c.Summary() }
+		if len(e.Suspects) < maxSuspects && !slices.ContainsFunc(e.Suspects, listed) && !e.names(c.ID) {
 			public := c.Public()
 			public.Diff = public.Diff[:min(len(public.Diff), 5)]
 			e.Suspects = append(e.Suspects, incident.Suspect{Change: public, Reason: reason})
 		}
 	}
 	for _, c := range ranked {
-		if c.change.Summary() == e.Rival {
+		if len(e.Suspects) == maxSuspects {
+			break
+		} else if c.change.Summary() == e.Rival {
 			add(c.change, "about as likely: "+c.link)
 		} else if c.weight > 0 {
 			add(c.change, cmp.Or(c.doubt, "less likely, though "+c.link))
@@ -179,6 +181,9 @@ func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
 		}
 	}
 	const nearby = 2 * time.Minute
+	if len(e.Suspects) >= maxSuspects/2 {
+		return
+	}
 	for _, c := range slices.Backward(s.model.RecentChanges(s.match.Began.Add(-nearby), s.match.BeganBy)) {
 		own := slices.ContainsFunc(s.match.Samples, func(signal *rules.Signal) bool { return signal.Change.Verb != "" && model.RefOf(signal) == c.Ref })
 		if s.found[c.ID] == nil && !own && !c.Automatic() && c.Ref.Kind != model.Pod && len(e.Suspects) < maxSuspects/2 {

@@ -66,6 +66,9 @@ func (s *search) deletion(c *model.Change) {
 		return
 	}
 	s.propose(c, "it is the first of these writes", verdict{weight: plausible})
+	if c.Origin.ArgoCD == "" && c.Origin.Flux == "" {
+		return
+	}
 	for _, other := range s.model.RecentChanges(c.Time.Add(-s.model.Lookback), c.Time) {
 		qualified := other.Ref.Namespace + "/" + other.Ref.Name
 		argo := other.Ref.Kind == "Application" && other.Ref.Name == c.Origin.ArgoCD

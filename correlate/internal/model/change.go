@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -46,6 +47,15 @@ type Change struct {
 	Controller bool           `cbor:"15,keyasint,omitempty"`
 	Fight      *Fight         `cbor:"16,keyasint,omitempty"`
 	Evicted    bool           `cbor:"17,keyasint,omitempty"`
+
+	// summary saves wording it again.
+	summary string
+}
+
+func (c *Change) equal(other *Change) bool {
+	a, b := *c, *other
+	a.summary, b.summary = "", ""
+	return reflect.DeepEqual(&a, &b)
 }
 
 // Fight describes a field that keeps being set back to values it had.
@@ -80,41 +90,51 @@ func ContainsAny(text string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }
 
-// apply takes one write forward from a standing, and gives the change that it makes, if any.
-func (m *Model) apply(r *Record, before standing, w write, earlier []*Change) (standing, *Change) {
-	after := before
+// reborn reports whether a write is to a new object of an old name.
+func (before *standing) reborn(w *write) bool {
+	return before.UID != "" && w.UID != "" && w.UID != before.UID || before.Gone && !w.Deletes && (w.Creates || w.UID != before.UID)
+}
+
+// after takes one write forward.
+func (before *standing) after(w *write) standing {
+	after := *before
 	after.Version, after.UID, after.Gone = max(before.Version, w.Version), cmp.Or(w.UID, before.UID), w.Deletes
 	after.Created = cmp.Or(w.Created, before.Created)
-	reborn := before.UID != "" && after.UID != before.UID || before.Gone && !w.Deletes && (w.Creates || w.UID != before.UID)
-	if w.Whole && (!w.Deletes || len(w.Intent) > 0) {
+	switch {
+	case w.Whole && (!w.Deletes || len(w.Intent) > 0):
 		after.Intent, after.Whole = w.Intent, true
-	} else if len(w.Asked) > 0 {
+	case len(w.Asked) > 0:
 		after.Intent = patched(before.Intent, w.Asked)
+	case !w.Whole && !w.Baseline && !w.Deletes && !w.Creates && !before.reborn(w) && (w.audited() || w.Rolls):
+		after.Whole = false // It has changed in ways unknown, so later differences are not all the next writer's.
 	}
 	if w.Pod != nil && (len(before.Templates) == 0 || before.Templates[len(before.Templates)-1] != w.Pod.Digest) {
 		after.Templates = append(slices.Clone(before.Templates[max(0, len(before.Templates)-maxTemplates):]), w.Pod.Digest)
 	}
+	return after
+}
+
+// changeBetween gives the change that a write makes, if any.
+func (m *Model) changeBetween(r *Record, before, after *standing, w *write, earlier []*Change) *Change {
+	reborn := before.reborn(w)
 	c := &Change{Ref: r.Ref, Time: w.Time, Version: w.Version, Verb: Update, By: w.By, Manager: w.Manager}
 	switch {
 	case w.Baseline, w.Deletes && before.Gone && !reborn:
-		return after, nil
+		return nil
 	case w.Deletes:
 		c.Verb, c.Manager = Delete, ""
 	case w.Creates || reborn:
 		c.Verb, c.Diff, c.Exact = Create, diff(nil, after.Intent), true
 	case before.Whole && (w.Whole || len(w.Asked) > 0):
 		if c.Diff, c.Exact = diff(before.Intent, after.Intent), true; len(c.Diff) == 0 {
-			return after, nil
+			return nil
 		}
 	case len(w.Asked) > 0:
 		if c.Diff = asked(before.Intent, w.Asked); len(c.Diff) == 0 {
-			return after, nil
+			return nil
 		}
 	case !w.audited() && !w.Rolls:
-		return after, nil // The first sight of an old object tells nothing of what changed.
-	}
-	if !w.Whole && len(w.Asked) == 0 && c.Verb == Update {
-		after.Whole = false // It has changed in ways unknown, so later differences are not all the next writer's.
+		return nil // The first sight of an old object tells nothing of what changed.
 	}
 	c.ID = changeID(r.Ref, w)
 	if !after.Created.IsZero() {
@@ -123,7 +143,7 @@ func (m *Model) apply(r *Record, before standing, w write, earlier []*Change) (s
 	c.Labels, c.Origin, c.TraceParent = labelsOf(after.Intent), originOf(after.Intent), annotation(after.Intent, "traceparent")
 	m.describeRollout(r, c, w, before)
 	c.Diff, c.Fight = shorten(c.Diff), fightOver(c, earlier)
-	return after, c
+	return c
 }
 
 // diff compares two sorted intents.
@@ -212,7 +232,7 @@ func InTemplate(path string) bool {
 	return strings.HasPrefix(path, "spec.template") || strings.HasPrefix(path, "spec.jobTemplate")
 }
 
-func (m *Model) describeRollout(r *Record, c *Change, w write, before standing) {
+func (m *Model) describeRollout(r *Record, c *Change, w *write, before *standing) {
 	if c.Verb == Delete || !IsWorkload(r.Ref) && w.Pod == nil || r.Ref.Kind == Pod {
 		return
 	}
@@ -243,16 +263,16 @@ func (m *Model) describeRollout(r *Record, c *Change, w write, before standing) 
 }
 
 // ranBefore reports whether a ReplicaSet from before a write has the template that the write set.
-func (m *Model) ranBefore(r *Record, w write) bool {
+func (m *Model) ranBefore(r *Record, w *write) bool {
 	return m.hasReplicaSet(r, w, func(created time.Time) bool { return created.Before(w.Time.Add(-clockSlack)) })
 }
 
 // rolledFrom reports whether a write was answered with a new ReplicaSet.
-func (m *Model) rolledFrom(r *Record, w write) bool {
+func (m *Model) rolledFrom(r *Record, w *write) bool {
 	return m.hasReplicaSet(r, w, func(created time.Time) bool { return created.Sub(w.Time).Abs() < joinSlack })
 }
 
-func (m *Model) hasReplicaSet(r *Record, w write, made func(time.Time) bool) bool {
+func (m *Model) hasReplicaSet(r *Record, w *write, made func(time.Time) bool) bool {
 	for set := range m.shelves[shelf{kind: ReplicaSet, namespace: r.Ref.Namespace}] {
 		if pod := set.Spec().Pod; pod != nil && set.Object.Owner == r.Ref && pod.Digest == w.Pod.Digest && made(set.Created()) {
 			return true
@@ -267,9 +287,14 @@ func fightOver(c *Change, earlier []*Change) *Fight {
 		return nil
 	}
 	var best *Fight
+	recent := slices.IndexFunc(earlier, func(e *Change) bool { return c.Time.Sub(e.Time) <= fightWindow })
+	if recent < 0 {
+		recent = len(earlier)
+	}
+	writes := append(slices.Clip(earlier[recent:]), c)
 	for _, d := range c.Diff {
 		fight, flipped := Fight{Path: d.Path}, false
-		for _, write := range append(slices.Clip(earlier), c) {
+		for _, write := range writes {
 			step, ok := write.Find(d.Path)
 			if write.Verb == Create {
 				fight = Fight{Path: d.Path}

@@ -45,7 +45,12 @@ func (c *Change) Public() incident.Change {
 }
 
 // Summary says in a clause what happened, but not who did it.
-func (c *Change) Summary() string { return c.Ref.String() + " " + c.predicate() }
+func (c *Change) Summary() string {
+	if c.summary == "" {
+		c.summary = c.Ref.String() + " " + c.predicate()
+	}
+	return c.summary
+}
 
 func (c *Change) predicate() string {
 	replicas, scaled := c.Find("spec.replicas")
@@ -143,7 +148,8 @@ func FieldName(path string) string {
 
 // changeSignal depends on the change alone, so that a retraction meets the same steps as the signal did.
 func (m *Model) changeSignal(c *Change) *rules.Signal {
-	s := &rules.Signal{
+	s := &m.draft
+	*s = rules.Signal{
 		ID: c.ID, Type: rules.TypeChange, Time: c.Time, Cluster: m.Cluster,
 		Group: c.Ref.Group, Kind: c.Ref.Kind, Namespace: c.Ref.Namespace, Name: c.Ref.Name, Labels: c.Labels,
 		System: m.system(c.Ref.Namespace), Controller: c.Controller, Actor: c.By.Actor, AuditID: c.By.AuditID, Text: c.Summary(),

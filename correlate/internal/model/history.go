@@ -2,9 +2,8 @@ package model
 
 import (
 	"cmp"
-	"fmt"
-	"reflect"
 	"slices"
+	"strconv"
 	"time"
 
 	"aftershock.dev/aftershock/ingest/observation"
@@ -111,12 +110,15 @@ func (m *Model) addVersion(r *Record, w write) {
 	case w.Informed && before.Whole && before.UID == w.UID && before.Gone == w.Deletes && slices.Equal(before.Intent, w.Intent):
 		return // An informer misses nothing in between, so only the status has changed.
 	case w.Baseline && len(h.Versions) == 0 && len(h.Requests) == 0 && !h.Base.Whole && r.Epoch > 0:
-		h.Base, _ = m.apply(r, h.Base, w, nil)
+		h.Base = h.Base.after(&w)
 		return
 	default:
 		h.Versions = slices.Insert(h.Versions, at, w)
 	}
-	m.derive(r)
+	if len(h.Requests) > 0 {
+		at = 0 // Any of them may now belong to another version.
+	}
+	m.derive(r, at)
 }
 
 // join merges two sights of one version. Of several requests that returned it, the first wrote it.
@@ -153,7 +155,7 @@ func (m *Model) addRequest(r *Record, w write) {
 	})
 	if !known {
 		h.Requests = slices.Insert(h.Requests, at, w)
-		m.derive(r)
+		m.derive(r, 0)
 	}
 }
 
@@ -204,21 +206,28 @@ func (m *Model) timeline(r *Record) []write {
 	return writes
 }
 
-// derive finds the open changes afresh, and signals how they differ from before.
-func (m *Model) derive(r *Record) {
+// derive finds the open changes afresh from a place in the timeline on, and signals how they differ from before.
+func (m *Model) derive(r *Record, from int) {
 	h := r.History
 	writes := m.timeline(r)
-	now, all := h.Base, slices.Clip(h.Settled)
-	for _, w := range writes {
-		var change *Change
-		if now, change = m.apply(r, now, w, all); change != nil {
-			all = append(all, change)
+	now, kept := h.Base, 0
+	for i := range from {
+		if now = now.after(&writes[i]); kept < len(h.Open) && h.Open[kept].Version == writes[i].Version {
+			kept++
 		}
 	}
-	before, open := h.Open, all[len(h.Settled):]
-	h.Open = open
+	all := slices.Concat(h.Settled, h.Open[:kept])
+	for i := from; i < len(writes); i++ {
+		next := now.after(&writes[i])
+		if change := m.changeBetween(r, &now, &next, &writes[i], all); change != nil {
+			all = append(all, change)
+		}
+		now = next
+	}
+	before, open := h.Open[kept:], all[len(h.Settled)+kept:]
+	h.Open = all[len(h.Settled):]
 	for _, old := range before {
-		if i := slices.IndexFunc(open, func(c *Change) bool { return c.ID == old.ID }); i >= 0 && reflect.DeepEqual(old, open[i]) {
+		if i := slices.IndexFunc(open, func(c *Change) bool { return c.ID == old.ID }); i >= 0 && old.equal(open[i]) {
 			open[i] = old
 		} else {
 			m.listener.Retract(m.changeSignal(old))
@@ -249,9 +258,10 @@ func (m *Model) settle(r *Record, through time.Time) {
 			count = i + 1
 		}
 	}
-	for _, w := range writes[:count] {
-		h.Base, _ = m.apply(r, h.Base, w, h.Settled)
-		if len(h.Open) > 0 && h.Open[0].ID == changeID(r.Ref, w) {
+	for i := range count {
+		w := &writes[i]
+		h.Base = h.Base.after(w)
+		if len(h.Open) > 0 && h.Open[0].Version == w.Version && (w.Version != 0 || h.Open[0].Time.Equal(w.Time)) {
 			h.Settled, h.Open = append(h.Settled, h.Open[0]), h.Open[1:]
 		}
 	}
@@ -263,9 +273,10 @@ func (m *Model) settle(r *Record, through time.Time) {
 	}
 }
 
-func changeID(ref Ref, w write) string {
-	if w.Version != 0 {
-		return fmt.Sprintf("%s/%s/%s@%d", kindKey(ref.Group, ref.Kind), ref.Namespace, ref.Name, w.Version)
+func changeID(ref Ref, w *write) string {
+	at := strconv.FormatUint(w.Version, 10)
+	if w.Version == 0 {
+		at = "t" + strconv.FormatInt(w.Time.UnixNano(), 10)
 	}
-	return fmt.Sprintf("%s/%s/%s@t%d", kindKey(ref.Group, ref.Kind), ref.Namespace, ref.Name, w.Time.UnixNano())
+	return kindKey(ref.Group, ref.Kind) + "/" + ref.Namespace + "/" + ref.Name + "@" + at
 }

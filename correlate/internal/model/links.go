@@ -162,7 +162,8 @@ func (m *Model) ChangeOf(s *rules.Signal) *Change {
 // signal starts a signal about an object, with what the model knows of it and of the workload that another belongs to.
 func (m *Model) signal(id, signalType string, at time.Time, ref, member Ref) *rules.Signal {
 	r := m.records[ref]
-	s := &rules.Signal{
+	s := &m.draft
+	*s = rules.Signal{
 		ID: id, Type: signalType, Time: at, Cluster: m.Cluster, Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name,
 		Labels: r.Labels(), System: m.system(ref.Namespace), Node: r.Node(),
 	}

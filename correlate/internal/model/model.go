@@ -33,6 +33,7 @@ type Options struct {
 type Listener interface {
 	// Wants lets the model skip building a signal that nobody reads.
 	Wants(signalType, kind string) bool
+	// Signal must copy the signal to keep it.
 	Signal(signal *rules.Signal)
 	// Retract takes back a change that late data has revised or undone.
 	Retract(signal *rules.Signal)
@@ -43,6 +44,8 @@ type Model struct {
 	Options
 	listener Listener
 	head     head
+	// draft is the signal being built. Signals are large, and nearly all are dropped at once.
+	draft rules.Signal
 
 	records map[Ref]*Record
 	// shelves groups records by kind and namespace, and for a pod's node or a slice's Service by that too.

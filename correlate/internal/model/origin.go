@@ -58,7 +58,7 @@ func originOf(intent []observation.Field) incident.Origin {
 	}
 	// No key is standard for a commit, so take any that says so and holds a hash.
 	for _, f := range intent {
-		if strings.Contains(f.Path, "metadata.") && ContainsAny(f.Path, "commit", "Commit", "git", "vcs-ref", "revision") {
+		if len(f.Value) >= 7 && strings.Contains(f.Path, "metadata.") && ContainsAny(f.Path, "commit", "Commit", "git", "vcs-ref", "revision") {
 			if found := commitHash.FindStringSubmatch(f.Value); found != nil {
 				origin.Commit = found[1]
 				break

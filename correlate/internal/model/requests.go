@@ -99,7 +99,7 @@ func (m *Model) writeStamped(r *Record, at time.Time, request *observation.Reque
 			return
 		}
 		c := &Change{Ref: r.Ref, Time: at, Verb: Delete, By: callerOf(request), Evicted: request.Subresource == "eviction"}
-		c.ID, h.Settled = changeID(r.Ref, write{Time: at}), []*Change{c}
+		c.ID, h.Settled = changeID(r.Ref, &write{Time: at}), []*Change{c}
 		m.listener.Signal(m.changeSignal(c))
 	case r.Ref.Kind == ReplicaSet && request.Verb == "create" && request.Result == nil && strings.HasSuffix(request.User, ":deployment-controller"):
 		// Without bodies, a new ReplicaSet is the only sign of a rollout.
@@ -117,7 +117,7 @@ func (m *Model) rederiveOwner(r *Record, request *observation.Request) {
 	owner := m.records[r.Object.Owner]
 	if owner != nil && owner.History != nil && slices.ContainsFunc(owner.History.Open, func(c *Change) bool { return !c.Exact }) {
 		m.touch(owner)
-		m.derive(owner)
+		m.derive(owner, 0)
 	}
 }
 
