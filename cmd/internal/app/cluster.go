@@ -1,0 +1,238 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"aftershock.dev/aftershock/cmd/internal/config"
+	"aftershock.dev/aftershock/correlate"
+	"aftershock.dev/aftershock/correlate/loop"
+	"aftershock.dev/aftershock/ingest/publish"
+	"aftershock.dev/aftershock/sinks"
+	"aftershock.dev/aftershock/storage"
+)
+
+const (
+	// snapshotsPerStream is how many snapshots are saved while a stream's worth of messages goes by.
+	snapshotsPerStream = 4
+	// handoverTimeout bounds the snapshot that is saved on the way out.
+	handoverTimeout = 5 * time.Second
+)
+
+// cluster is one that this process correlates.
+type cluster struct {
+	name   string
+	log    *slog.Logger
+	stream *storage.Stream
+	// lease is nil on an embedded NATS, where the lock on the data folder does its job.
+	lease *storage.Lease
+	// shared says that the cluster is one of a fleet, whose ingester is another process.
+	shared bool
+
+	state *storage.State
+	loop  *loop.Loop
+}
+
+// held returns nil while this process may act for the cluster.
+func (c *cluster) held() error {
+	if c.lease == nil {
+		return nil
+	}
+	return c.lease.Check()
+}
+
+func (a *app) startOwnCluster() error {
+	name := a.Config.Cluster
+	work := func(ctx context.Context, lease *storage.Lease) error {
+		return a.correlate(ctx, cluster{name: name, stream: a.bus.Stream(name), lease: lease})
+	}
+	a.checks = append(a.checks, func() error {
+		if a.clusters.get(name) == nil {
+			return errors.New("the cluster's state is not loaded yet")
+		}
+		return nil
+	})
+	if a.Config.NATS.URL == "" {
+		a.start(func(ctx context.Context) error { return work(ctx, nil) })
+		return nil
+	}
+	holder, err := a.holder()
+	if err != nil {
+		return err
+	}
+	a.start(func(ctx context.Context) error { return a.bus.Hold(ctx, holder, name, work) })
+	return nil
+}
+
+func (a *app) startSharing() error {
+	holder, err := a.holder()
+	if err != nil {
+		return err
+	}
+	a.publishTo(a.bus.Stream(config.Fleet))
+	a.start(func(ctx context.Context) error {
+		return a.bus.Share(ctx, holder, func(ctx context.Context, lease *storage.Lease) error {
+			return a.correlate(ctx, cluster{name: lease.Cluster, stream: a.bus.ExistingStream(lease.Cluster), lease: lease, shared: true})
+		})
+	})
+	return nil
+}
+
+// holder is the same after a restart on the same host and data folder, and differs otherwise.
+func (a *app) holder() (string, error) {
+	id, err := a.dir.Secret("id")
+	host, _ := os.Hostname() // It only makes the name readable, and tells copies of a folder apart.
+	return fmt.Sprintf("%.63s-%.12s", host, id), err
+}
+
+// correlate runs one cluster until the context ends. A first start, a takeover and a repair take the same path:
+// load the latest snapshot if it is further along than the local state, and read on.
+func (a *app) correlate(ctx context.Context, template cluster) error {
+	for repairs := 0; ; repairs++ {
+		c := template
+		c.log = a.Log.With("cluster", c.name)
+		var err error
+		if c.state, err = a.dir.OpenState(c.name, a.Config.Storage.StateSize.Bytes(), c.log); err != nil {
+			return err
+		}
+		// A state that is unusable twice over came from the snapshot, so the stream alone is left.
+		if repairs < 2 {
+			err = a.loadSnapshot(ctx, &c)
+		}
+		if err == nil && ctx.Err() == nil {
+			err = a.serveCluster(ctx, &c)
+		}
+		if repairs == 2 || !errors.Is(err, storage.ErrDamaged) && !errors.Is(err, loop.ErrUnusableState) {
+			return errors.Join(err, c.state.Close())
+		}
+		if err := errors.Join(c.state.SetAside(err), c.state.Close()); err != nil {
+			return err
+		}
+	}
+}
+
+func (a *app) loadSnapshot(ctx context.Context, c *cluster) error {
+	for reported := false; ; reported = true {
+		switch loaded, err := a.bus.LoadSnapshot(ctx, c.state); {
+		case loaded:
+			c.log.Info("loaded the latest snapshot")
+			return nil
+		case err == nil, ctx.Err() != nil:
+			return nil
+		case errors.Is(err, storage.ErrNewer):
+			return err
+		case errors.Is(err, storage.ErrDamaged):
+			c.log.Error("the snapshot is unusable, so the stream is read without it", "error", err)
+			return nil
+		case !reported:
+			c.log.Warn("waiting to look for a snapshot", "error", err)
+		}
+		if !pause(ctx, time.Second) {
+			return nil
+		}
+	}
+}
+
+func (a *app) serveCluster(ctx context.Context, c *cluster) error {
+	settings := a.Config.Correlation
+	engine, err := correlate.New(correlate.Options{
+		Cluster: c.name, Lateness: settings.Lateness, Lookback: settings.Lookback,
+		ClusterDNS: settings.ClusterDNS, SystemNamespaces: settings.SystemNamespaces, Durable: true,
+	}, a.book.Set())
+	if err != nil {
+		return err
+	}
+	c.loop, err = loop.Open(loop.Options{
+		Engine: engine,
+		Read: func(ctx context.Context, after []byte, deliver func(loop.Message) error) error {
+			return c.stream.Read(ctx, after, func(m storage.Message) error { return deliver(loop.Message(m)) })
+		},
+		State:   c.state,
+		Passing: func(err error) bool { return !errors.Is(err, storage.ErrDamaged) },
+		Report:  c.shared && c.name != config.Fleet,
+		Log:     c.log,
+	})
+	if err != nil {
+		return err
+	}
+
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.loop.Run(running) })
+	select {
+	case <-c.loop.CaughtUp():
+		c.log.Info("correlating", "objects", c.loop.Health().Objects)
+		defer a.clusters.add(c)()
+		a.startChores(running, group, c)
+	case <-running.Done():
+	}
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("cluster %s: %w", c.name, err)
+	}
+	if c.lease != nil {
+		// Whoever comes next then has little to read again.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTimeout)
+		defer cancel()
+		if err := a.saveSnapshot(ctx, c); err != nil {
+			c.log.Info("left without saving a snapshot", "reason", err)
+		}
+	}
+	return nil
+}
+
+func (a *app) saveSnapshot(ctx context.Context, c *cluster) error {
+	if err := c.held(); err != nil {
+		return err
+	}
+	return a.bus.SaveSnapshot(ctx, c.state)
+}
+
+// fencedStream takes messages only while its cluster is held.
+type fencedStream struct{ *cluster }
+
+func (s fencedStream) Append(ctx context.Context, message []byte) error {
+	if err := s.held(); err != nil {
+		return err
+	}
+	return s.stream.Append(ctx, message)
+}
+
+// startChores starts all that waits until the loop has caught up.
+func (a *app) startChores(ctx context.Context, group *errgroup.Group, c *cluster) {
+	chore := func(run func()) { group.Go(func() error { run(); return nil }) }
+	own := publish.Direct(fencedStream{c})
+
+	outbox := c.loop.Deliveries()
+	group.Go(func() error {
+		return a.dispatcher.Serve(ctx, sinks.Feed{Cluster: c.name, Outbox: outbox, Wake: outbox.Wake(), Fence: c.held})
+	})
+	chore(func() { c.loop.KeepRules(ctx, a.book.Encoded, own) })
+	chore(func() {
+		every := uint64(a.Config.Storage.StreamSize.Bytes() / snapshotsPerStream)
+		c.loop.KeepSnapshots(ctx, every, func(ctx context.Context) error { return a.saveSnapshot(ctx, c) })
+	})
+	if c.name == config.Fleet {
+		chore(func() { loop.KeepFleetTime(ctx, own) })
+		return
+	}
+	chore(func() { c.loop.MendGaps(ctx, c.stream.AskToRelist) })
+	if c.shared {
+		chore(func() { c.loop.KeepTime(ctx, own) })
+		chore(func() { c.loop.ReportToFleet(ctx, correlate.Report, a.publisher.Publish) })
+	}
+}
+
+// pause waits, and says whether the context still lives.
+func pause(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,60 @@
+package app
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"aftershock.dev/aftershock/cmd/internal/rulebook"
+	"aftershock.dev/aftershock/ingest/rulewatch"
+	"aftershock.dev/aftershock/rules"
+)
+
+func (a *app) openRules() (err error) {
+	if a.book, err = rulebook.Open(a.Config.Rules.Paths, a.Log); err != nil {
+		return err
+	}
+	a.metrics.MustRegister(gauge("rule_files_ok", "Whether the rule files as they stand are in force.",
+		func() float64 { return flag(a.book.Problem() == nil) }))
+	return nil
+}
+
+func (a *app) watchRules() error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	a.onStop(func() error { signal.Stop(hangups); return nil })
+	a.startTask(func(ctx context.Context) { a.book.Watch(ctx, hangups) })
+	if a.kube == nil || !a.Config.Rules.Resources {
+		return nil
+	}
+
+	a.book.ExpectResources(a.dir.ClusterPath("", a.Config.Cluster+"-rules") + ".json")
+	watcher, err := rulewatch.New(a.kube, rulewatch.Options{Apply: a.applyResources, LastFired: a.lastFired, Log: a.Log})
+	if err != nil {
+		return err
+	}
+	a.start(watcher.Run)
+	return nil
+}
+
+func (a *app) applyResources(_ context.Context, manifests []rulewatch.Manifest) (map[string]string, error) {
+	resources := make([]rules.Source, len(manifests))
+	for i, manifest := range manifests {
+		resources[i] = rules.Source{Name: manifest.Name, Text: manifest.Text}
+	}
+	return a.book.SetResources(resources), nil
+}
+
+func (a *app) lastFired() map[string]time.Time {
+	latest := map[string]time.Time{}
+	for _, c := range a.clusters.all() {
+		for rule, at := range c.loop.Health().LastFired {
+			if at.After(latest[rule]) {
+				latest[rule] = at
+			}
+		}
+	}
+	return latest
+}

@@ -1,0 +1,131 @@
+// Package dial connects to hosts by name while DNS is down, which is when Aftershock has most to say.
+package dial
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+)
+
+const (
+	// patience is how long a resolver gets when there is something else to fall back on.
+	patience       = 500 * time.Millisecond
+	lookupTimeout  = 10 * time.Second
+	connectTimeout = 5 * time.Second
+	maxHosts       = 256
+)
+
+type lookupFunc func(ctx context.Context, network, host string) ([]netip.Addr, error)
+
+// Dialer asks the system's resolver, then any fallback servers, and failing those uses the host's last known
+// addresses. It is safe for concurrent use.
+type Dialer struct {
+	resolvers []lookupFunc
+	log       *slog.Logger
+
+	mu    sync.Mutex
+	known map[string][]netip.Addr
+}
+
+// New returns a dialer. Each fallback is the IP address and port of a DNS server.
+func New(fallback []string, log *slog.Logger) *Dialer {
+	d := &Dialer{resolvers: []lookupFunc{net.DefaultResolver.LookupNetIP}, log: log, known: map[string][]netip.Addr{}}
+	for _, server := range fallback {
+		resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, server)
+		}}
+		d.resolvers = append(d.resolvers, resolver.LookupNetIP)
+	}
+	return d
+}
+
+// DialContext connects to the first of the host's addresses that answers.
+func (d *Dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	addresses, err := d.Lookup(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	dialer := net.Dialer{Timeout: connectTimeout}
+	var first error
+	for _, ip := range addresses {
+		conn, err := dialer.DialContext(ctx, network, net.JoinHostPort(ip.Unmap().String(), port))
+		if err == nil {
+			return conn, nil
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return nil, first
+}
+
+// Lookup resolves a host and remembers the answer. Call it ahead of need for hosts that are seldom dialled.
+//
+// A resolver that is slow is not given up on: the next source merely joins the race.
+func (d *Dialer) Lookup(ctx context.Context, host string) ([]netip.Addr, error) {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return []netip.Addr{ip}, nil
+	}
+	type answer struct {
+		addresses []netip.Addr
+		err       error
+	}
+	answers := make(chan answer, len(d.resolvers))
+	var failures []error
+	for asked := 0; len(failures) < len(d.resolvers); {
+		if asked < len(d.resolvers) {
+			go func(lookup lookupFunc) {
+				// An answer that comes too late for this call still serves the next.
+				ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
+				defer cancel()
+				addresses, err := lookup(ctx, "ip", host)
+				if err == nil {
+					d.remember(host, addresses)
+				}
+				answers <- answer{addresses, err}
+			}(d.resolvers[asked])
+			asked++
+		} else if addresses := d.recall(host); addresses != nil {
+			return addresses, nil
+		}
+		select {
+		case a := <-answers:
+			if a.err == nil {
+				return a.addresses, nil
+			}
+			failures = append(failures, a.err)
+		case <-time.After(patience):
+		case <-ctx.Done():
+			return nil, &net.DNSError{Name: host, Err: "no DNS server answered in time", IsTimeout: true, UnwrapErr: ctx.Err()}
+		}
+	}
+	if addresses := d.recall(host); addresses != nil {
+		return addresses, nil
+	}
+	return nil, errors.Join(failures...)
+}
+
+func (d *Dialer) remember(host string, addresses []netip.Addr) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.known[host] != nil || len(d.known) < maxHosts {
+		d.known[host] = addresses
+	}
+}
+
+func (d *Dialer) recall(host string) []netip.Addr {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.known[host] != nil {
+		d.log.Debug("DNS does not answer, so the last known address is used", "host", host)
+	}
+	return d.known[host]
+}
