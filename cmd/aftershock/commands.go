@@ -13,6 +13,7 @@ func commands(p *process) []*cobra.Command {
 		newReplayCommand(p),
 		newRulesCommand(p),
 		newProbeCommand(p),
+		newDoctorCommand(p),
 		newVersionCommand(p),
 	}
 }

@@ -428,6 +428,9 @@ spec:
           envFrom:
             - secretRef: {name: aftershock}
           env:
+            # With these two, `aftershock doctor` needs no flags in this pod.
+            - {name: AFTERSHOCK_CONFIG, value: /etc/aftershock/config/config.yaml}
+            - {name: AFTERSHOCK_ROLE, value: run}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: GOMEMLIMIT

@@ -90,7 +90,7 @@ func adopt[F ingest.Finding | sinks.Finding](theirs []F) (findings []finding) {
 	return findings
 }
 
-func (o Options) checkSources(ctx context.Context) []finding {
+func (o *Options) checkSources(ctx context.Context) []finding {
 	sources := o.Config.Sources
 	opts := ingest.CheckOptions{Rules: o.Correlates && o.Config.Rules.Resources, Namespace: o.Getenv("POD_NAMESPACE")}
 	opts.Pod, _ = os.Hostname() // Without it, every webhook's object selector counts as matching.
@@ -100,15 +100,16 @@ func (o Options) checkSources(ctx context.Context) []finding {
 	var findings []finding
 	// A correlator follows Rule resources only in the cluster that it runs in, or in one that is named.
 	if sources.Cluster && (o.Ingests || opts.Rules && cmp.Or(sources.Kubeconfig, sources.Context, o.Getenv("KUBERNETES_SERVICE_HOST")) != "") {
-		var err error
-		if opts.Cluster, _, err = ingest.KubeConfig(sources.Kubeconfig, sources.Context); err != nil {
+		cluster, contextName, err := ingest.KubeConfig(sources.Kubeconfig, sources.Context)
+		if err != nil {
 			findings = append(findings, found("Cluster", "", err, "Give a kubeconfig, or --no-cluster to take only what is posted to /audit."))
 		}
+		opts.Cluster, o.Config.Cluster = cluster, cmp.Or(o.Config.Cluster, contextName)
 	}
 	return append(findings, adopt(ingest.Check(ctx, opts))...)
 }
 
-func (o Options) checkRules(context.Context) []finding {
+func (o *Options) checkRules(context.Context) []finding {
 	if !o.Correlates {
 		return nil
 	}
@@ -119,17 +120,19 @@ func (o Options) checkRules(context.Context) []finding {
 	return []finding{{passed, "Rules", fmt.Sprintf("%d compile, from the built-in pack and the files", len(book.Set().Rules())), ""}}
 }
 
-func (o Options) checkNATS(ctx context.Context) []finding {
+func (o *Options) checkNATS(ctx context.Context) []finding {
 	opts := o.Config.BusOptions()
 	switch {
 	case opts.URL == "" && o.Ingests && o.Correlates:
 		return []finding{{passed, "NATS", "embedded", ""}}
 	case opts.URL == "":
-		return []finding{{failed, "NATS", "this role needs an external one", "Set nats.url."}}
+		return []finding{{failed, "NATS", "this role needs an external one", "Give --nats, or nats.url in the configuration."}}
+	case !o.Correlates && storage.CheckCluster(o.Config.Cluster) != nil:
+		return []finding{{failed, "NATS", "an ingester needs its cluster's name", "Give --cluster, or cluster in the configuration."}}
 	}
 	detail, fix := "connected, and JetStream answers", "Check nats.url and the credentials, and that JetStream is on for the account."
 	if opts.Dial = o.dialer().DialContext; !o.Correlates {
-		opts.Ingester = cmp.Or(o.Config.Cluster, "default")
+		opts.Ingester = o.Config.Cluster
 		detail, fix = "connected, and a correlator keeps the stream of "+opts.Ingester, "Check nats.url and the credentials, and that a correlator runs."
 	}
 	bus, err := storage.Connect(opts)
@@ -140,7 +143,7 @@ func (o Options) checkNATS(ctx context.Context) []finding {
 	return []finding{found("NATS", detail, err, fix)}
 }
 
-func (o Options) checkDestinations(ctx context.Context) []finding {
+func (o *Options) checkDestinations(ctx context.Context) []finding {
 	if !o.Correlates {
 		return nil
 	}
@@ -161,4 +164,4 @@ func (o Options) checkDestinations(ctx context.Context) []finding {
 }
 
 // dialer finds hosts as the process does.
-func (o Options) dialer() *dial.Dialer { return dial.New(o.Config.Resolver.Fallback, o.Log) }
+func (o *Options) dialer() *dial.Dialer { return dial.New(o.Config.Resolver.Fallback, o.Log) }

@@ -51,7 +51,7 @@ func (r running) get(ctx context.Context, path string) (string, error) {
 }
 
 // checkRunning asks the process how it stands. That none runs is no fault: doctor is also for before the first start.
-func (o Options) checkRunning(ctx context.Context) []finding {
+func (o *Options) checkRunning(ctx context.Context) []finding {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	r := runningAt(cmp.Or(o.Config.Listen, config.DefaultListen), strings.TrimSpace(o.Getenv("AFTERSHOCK_TOKEN")))

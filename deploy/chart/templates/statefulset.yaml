@@ -58,6 +58,9 @@ spec:
           envFrom:
             - secretRef: {name: {{ include "aftershock.secretName" . }}}
           env:
+            # With these two, `aftershock doctor` needs no flags in this pod.
+            - {name: AFTERSHOCK_CONFIG, value: /etc/aftershock/config/config.yaml}
+            - {name: AFTERSHOCK_ROLE, value: {{ .Values.role }}}
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             {{- if dig "limits" "memory" "" .Values.resources }}
