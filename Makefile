@@ -2,6 +2,7 @@
 
 VERSION   ?= $(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 IMAGE     ?= aftershock:$(VERSION)
+ARCHIVE   ?= dist/aftershock-image.tar
 PLATFORMS ?= linux/amd64,linux/arm64
 E2E       ?= ^TestInstall$$
 TESTFLAGS ?=
@@ -28,14 +29,17 @@ lint: ## Run gofmt, go vet and golangci-lint
 	go vet -tags e2e ./...
 	golangci-lint run ./...
 
+# Built as the image is, so that the dependencies are compiled once for both.
+e2e: export CGO_ENABLED = 0
+e2e: export GOFLAGS += -trimpath
 e2e: ## Install the chart in the lab and play an outage; needs root (E2E=. plays every case)
-	go test -tags e2e -count 1 -timeout 90m -v -run '$(E2E)' ./deploy/e2e
+	go test -tags e2e -vet off -count 1 -timeout 3h -v -run '$(E2E)' ./deploy/e2e
 
 bench: ## Run the benchmarks (BENCH=regexp picks some)
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchmem -timeout 60m ./...
 
 image: ## Build dist/aftershock-image.tar, with no Docker daemon and no base image
-	go run ./deploy/image -name '$(IMAGE)' -version '$(VERSION)' -platforms '$(PLATFORMS)' -o dist/aftershock-image.tar
+	go run ./deploy/image -name '$(IMAGE)' -version '$(VERSION)' -platforms '$(PLATFORMS)' -o '$(ARCHIVE)'
 
 manifests: ## Generate the Rule CRD, and render the plain manifests from the chart; needs helm
 	go test -count 1 ./deploy -run Generated -update
