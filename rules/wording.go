@@ -139,7 +139,7 @@ func quoting(t *template.Template) *template.Template {
 		return nil
 	}
 	walkTemplate(t.Root, true, func(node parse.Node, _ bool) {
-		if action, ok := node.(*parse.ActionNode); ok && len(action.Pipe.Decl) == 0 {
+		if action, ok := node.(*parse.ActionNode); ok && len(action.Pipe.Decl) == 0 && action.Pipe.Cmds[len(action.Pipe.Cmds)-1].Args[0].String() != "quote" {
 			quote := &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{parse.NewIdentifier("quote")}}
 			action.Pipe.Cmds = append(action.Pipe.Cmds, quote)
 		}

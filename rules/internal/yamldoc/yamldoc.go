@@ -31,7 +31,7 @@ func Parse(file string, raw []byte) ([]Doc, error) {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
-	parsed, err := parser.ParseBytes([]byte(text), 0)
+	parsed, err := parser.ParseBytes([]byte(withoutEmptyDocuments(text)), 0)
 	if err != nil {
 		return nil, place(file, err, nil)
 	}
@@ -53,6 +53,24 @@ func Parse(file string, raw []byte) ([]Doc, error) {
 		}
 	}
 	return docs, nil
+}
+
+// withoutEmptyDocuments blanks the marker of each document that holds only comments, as Helm renders them. The
+// parser would stop there, and drop the rest of the file without a word.
+func withoutEmptyDocuments(text string) string {
+	lines, marker := strings.Split(text, "\n"), -1
+	for i, line := range lines {
+		content, _, _ := strings.Cut(line, "#")
+		switch content = strings.TrimRight(content, " \t"); {
+		case content == "---" && marker >= 0:
+			lines[marker], marker = "", i
+		case content == "---":
+			marker = i
+		case content != "":
+			marker = -1
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 // Decode fills out, refusing unknown fields. What the API server adds, status and all metadata but the name,

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestRulesCommands(t *testing.T) {
+	const rule = `apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata: {name: mine}
+spec:
+  severity: warning
+  title: Many timeouts
+  sequence: [{when: type == "dns" && dns.error == "timeout", atLeast: 5000, per: 1m}]
+`
+	const test = `apiVersion: aftershock.dev/v1alpha1
+kind: RuleTest
+metadata: {name: mine}
+spec:
+  cases: [{name: a flood, signals: [{type: dns, weight: 5000, dns: {error: timeout}}], expect: [{at: 0s}]}]
+`
+	file := func(text string) string {
+		path := filepath.Join(t.TempDir(), "rules.yaml")
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+		return path
+	}
+	const outage, quiet = "../../replay/examples/rollout-blocks-dns", "../../replay/examples/quiet-day"
+	for _, test := range []struct {
+		name   string
+		args   []string
+		status int
+		want   string
+	}{
+		{"list", []string{"list", "--rules", file(rule)}, exitDone, `(?s)dns-failing +warning\+ +built-in.*mine +warning +\S+rules.yaml`},
+		{"check", []string{"check", file(rule)}, exitDone, "ok: 1 rule in 1 file"},
+		{"check finds a fault", []string{"check", file(strings.Replace(rule, "dns.error", "dns.eror", 1))}, exitFailed, `rules.yaml:7:\d+: .*did you mean "dns.error"`},
+		{"check finds no rule", []string{"check", file("")}, exitError, "no rule was found"},
+		{"check finds no file", []string{"check", "nowhere"}, exitError, "nowhere"},
+		{"test", []string{"test", file(rule), file(test)}, exitDone, "ok +mine: a flood\n1 passed, 0 failed"},
+		{"test fails", []string{"test", file(rule), file(strings.Replace(test, "5000", "4999", 1))}, exitFailed, `(?s)FAIL.*want: \{at: 0s\}.*got: no match`},
+		{"test finds no test", []string{"test", file(rule)}, exitError, "no RuleTest was found"},
+		{"explain a match", []string{"explain", "rollout-then-dns-timeouts", outage}, exitDone, "fired 1 time"},
+		{"explain a count", []string{"explain", "--rules", file(rule), "mine", outage}, exitDone, `(?s)highest count \d+.*did not fire: .*5000`},
+		{"explain a quiet day", []string{"explain", "rollout-then-dns-timeouts", quiet}, exitDone, `(?s)Step 1.*first met.*Step 2.*never met.*did not fire`},
+		{"explain a missing input", []string{"explain", "dns-failing", outage + "/audit.log.gz"}, exitDone, "No DNS logs"},
+		{"explain no rule", []string{"explain", "dns-faling", outage}, exitError, `did you mean "dns-failing"`},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			var out strings.Builder
+			p := &process{stdin: strings.NewReader(""), stdout: &out, stderr: &out, getenv: func(string) string { return "" }}
+			require.Equal(t, test.status, execute(t.Context(), append([]string{"aftershock", "rules"}, test.args...), p), out.String())
+			require.Regexp(t, test.want, out.String())
+		})
+	}
+}

@@ -1,0 +1,43 @@
+package rules
+
+import (
+	"math/rand/v2"
+	"reflect"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestGuardsTurnAwayOnlyWhatTheConditionWould(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pick := func(options ...string) string { return options[random.IntN(len(options))] }
+	var source func(depth int) string
+	source = func(depth int) string {
+		if depth > 0 {
+			return pick("", "", "!") + "(" + source(depth-1) + pick(" && ", " || ", " and ", " or ") + source(random.IntN(depth)) + ")"
+		}
+		return pick(`kind == "Pod"`, `kind != "Pod"`, `kind in ["Pod", "Node"]`, `kind not in ["Pod"]`, `"Pod" == kind`, `kind > "Node"`, `kind in []`,
+			`type == "dns"`, `type in ["dns", "state"]`, `state.ready`, `!state.ready`, `not system`, `labels.app == "Pod"`, `labels["app"] != "Pod"`,
+			`request.code >= 2`, `request.code > 1`, `request.code < 2`, `request.code != 2`, `request.code in [1, 3]`, `request.code == 1 + 1`)
+	}
+	turnedAway := 0
+	for range 500 {
+		text, c := source(random.IntN(4)), &compiler{at: storedRule("test")}
+		condition := c.condition("when", text)
+		require.Empty(t, c.faults, text)
+		for range 30 {
+			signal := Signal{
+				Type: pick("dns", "state", "event"), Kind: pick("Pod", "Node", ""), System: random.IntN(2) == 0, Labels: map[string]string{"app": pick("Pod", "")},
+				State: State{Ready: random.IntN(2) == 0}, Request: Request{Code: random.IntN(4)},
+			}
+			if condition.admits(signal.Kind) && (condition.guard == nil || condition.guard(reflect.ValueOf(signal))) {
+				continue
+			}
+			turnedAway++
+			var e evaluator
+			e.load(&signal)
+			require.False(t, e.holds(condition.program), "%s on %+v", text, signal)
+		}
+	}
+	require.Greater(t, turnedAway, 2000)
+}
