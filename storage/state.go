@@ -37,7 +37,7 @@ func (d *Dir) OpenState(cluster string, maxBytes int64, log *slog.Logger) (*Stat
 	return s, nil
 }
 
-func (s *State) path() string { return s.dir.Path("state", escape(s.cluster)+".db") }
+func (s *State) path() string { return s.dir.ClusterPath("state", s.cluster) + ".db" }
 
 // SetAside renames the file, which is never deleted, and goes on with an empty one.
 func (s *State) SetAside(reason error) error {

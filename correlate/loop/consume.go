@@ -2,6 +2,7 @@ package loop
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -131,10 +132,11 @@ func (l *Loop) observeMessage(p *progress, m decoded) {
 		l.refusalLog.Do(func() { l.opts.Log.Error("skipped an unreadable message", "error", m.unreadable) })
 	}
 	if m.Gap != "" {
+		// A gap has no time of its own: it gets that of what came before it, if anything did.
 		l.observe(p, &observation.Observation{
 			ID:     "gap/" + hex.EncodeToString(m.Position),
 			Source: observation.SourceControl,
-			Time:   l.notes.Time,
+			Time:   cmp.Or(l.notes.Time, time.Now()),
 			Gap:    &observation.Gap{Reason: m.Gap},
 		})
 	}

@@ -180,6 +180,19 @@ func (p *Publisher) send(ctx context.Context, calls []*call) (err error) {
 	return appendAll(ctx, p.stream, messages)
 }
 
+// Direct returns a function that appends each batch to the stream as it is, for callers too rare to need a Publisher.
+func Direct(stream Stream) func(context.Context, []observation.Observation) error {
+	return func(ctx context.Context, batch []observation.Observation) error {
+		var encoder observation.Encoder
+		for i := range batch {
+			if err := encoder.Add(&batch[i]); err != nil {
+				return err
+			}
+		}
+		return appendAll(ctx, stream, encoder.Messages())
+	}
+}
+
 func appendAll(ctx context.Context, stream Stream, messages [][]byte) error {
 	for _, message := range messages {
 		if err := stream.Append(ctx, message); err != nil {
