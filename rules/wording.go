@@ -44,7 +44,8 @@ func (m *Match) Facts() *Facts {
 
 // Cause is the change that the explanation named.
 type Cause struct {
-	Found, Linked         bool
+	// Undone says that somebody has since taken it back.
+	Found, Linked, Undone bool
 	Kind, Namespace, Name string
 	Actor, Summary        string
 }
@@ -116,6 +117,7 @@ func (c *compiler) wording(spec Spec) wording {
 func (c *compiler) template(path, text string) *template.Template {
 	t, err := template.New("").Option("missingkey=zero").Funcs(template.FuncMap{
 		"list":  list,
+		"field": FieldName,
 		"lower": strings.ToLower,
 		"quote": func(value any) string { return shellescape.Quote(fmt.Sprint(value)) },
 	}).Parse(text + " ") // The blank keeps an empty template runnable.

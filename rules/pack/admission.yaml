@@ -40,8 +40,8 @@ spec:
   severity: warning
   title: The webhook {{ .Signal.Admission.By }} is failing open
   advice: >-
-    What was admitted meanwhile was neither changed nor checked by it{{ with .Workloads }}, including pods of {{ list . }}{{ end }}.
-    Once its server{{ with .Signal.Admission.Service }} ({{ . }}){{ end }} is back, restart those workloads.
+    Bring its server{{ with .Signal.Admission.Service }} ({{ . }}){{ end }} back, then restart what needs it. What was admitted meanwhile
+    was neither changed nor checked by it{{ with .Workloads }}, including pods of {{ list . }}{{ end }}.
   pause: 2m
   sequence:
     - when: type == "request" && admission.outcome == "failed_open" && !request.dryRun

@@ -24,13 +24,13 @@ metadata:
 spec:
   description: Every endpoint of a load balancer with externalTrafficPolicy Local is on a node that is being taken out.
   severity: critical
-  title: Service {{ .Signal.Namespace }}/{{ .Signal.Name }} has endpoints only on nodes that its load balancer may have dropped
+  title: Service {{ .Signal.Namespace }}/{{ .Signal.Name }} may be cut off from its load balancer
   advice: >-
-    Its pods are healthy, but with externalTrafficPolicy: Local only {{ list .Signal.State.Nodes }} can take its traffic.
+    Put a node back, or add replicas on other nodes. Its pods are healthy, but with externalTrafficPolicy: Local only
+    {{ list .Signal.State.Nodes }} can take its traffic, and the load balancer may have dropped every one.
     {{ with or .Signal.State.Budget .Latest.State.Budget }}The disruption budget {{ . }} refuses their eviction, so a drain will not move them.{{ end }}
     The exclude-from-external-load-balancers label and the autoscaler's deletion taint always take a node out of a load
-    balancer. A cordon does so up to Kubernetes 1.18 and with some controllers since, so check the traffic. Put a node
-    back, or add replicas on other nodes.
+    balancer. A cordon does so up to Kubernetes 1.18 and with some controllers since, so check the traffic.
   confirm: kubectl -n {{ .Signal.Namespace }} get endpointslices -l kubernetes.io/service-name={{ .Signal.Name }} -o yaml
   sequence:
     - when: >-

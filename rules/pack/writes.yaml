@@ -6,11 +6,11 @@ spec:
   description: Writers keep setting one field of an object back and forth.
   severity: warning
   title: >-
-    Writers are fighting over {{ .Signal.Change.Contested }} of
+    Writers are fighting over {{ field .Signal.Change.Contested }} of
     {{ if .Signal.Namespace }}{{ .Signal.Kind }} {{ .Signal.Namespace }}/{{ .Signal.Name }}{{ else if .Nodes }}{{ list .Nodes }}{{ else }}{{ .Signal.Kind }} {{ .Signal.Name }}{{ end }}
   advice: >-
-    It flips between {{ list .Latest.Change.Values }}{{ with .Latest.Change.Writers }}, written by {{ list . }}{{ end }}. Setting it by hand
-    will not hold: stop one of the writers, or make them agree.
+    Stop one of the writers, or make them agree: setting the field by hand will not hold.
+    It flips between {{ list .Latest.Change.Values }}{{ with .Latest.Change.Writers }}, written by {{ list . }}{{ end }}.
   confirm: kubectl{{ with .Signal.Namespace }} -n {{ . }}{{ end }} get {{ lower .Signal.Kind }}/{{ .Signal.Name }} --show-managed-fields -o yaml
   pause: 2m
   sequence:

@@ -9,6 +9,7 @@ import (
 
 	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/correlate/internal/explain"
+	"aftershock.dev/aftershock/correlate/internal/model"
 	"aftershock.dev/aftershock/rules"
 )
 
@@ -124,6 +125,7 @@ func sameExplanation(a, b *explain.Explanation) bool {
 		return x.ID == y.ID && x.Actor == y.Actor && x.Summary == y.Summary && x.Time.Equal(y.Time) && slices.Equal(x.Diff, y.Diff)
 	}
 	return a.Confidence == b.Confidence && a.Weight == b.Weight && a.Rival == b.Rival && slices.Equal(a.Needs, b.Needs) &&
+		slices.EqualFunc(a.Peers, b.Peers, func(x, y *model.Change) bool { return x.ID == y.ID }) &&
 		slices.EqualFunc(a.Chain, b.Chain, func(x, y incident.Step) bool {
 			return sameChange(x.Change, y.Change) && x.Role == y.Role && x.Link == y.Link
 		}) &&

@@ -96,6 +96,12 @@ func (b *Book) renderWhy(inc *incident.Incident, lead, source *finding) {
 		if cause.Rollout != nil && cause.Rollout.NewImage {
 			inc.Cause.Release = strings.Join(cause.Rollout.Images, ", ")
 		}
+		if peers := source.Why.Peers; len(peers) > 0 && len(source.Why.Effects) == 0 {
+			inc.Cause.Summary += ", and likewise " + peers[0].Ref.Name
+			if len(peers) > 1 {
+				inc.Cause.Summary += " and others"
+			}
+		}
 		inc.Chain = slices.Clone(source.Why.Chain)
 	}
 	for _, step := range lead.Why.Chain {
@@ -135,8 +141,9 @@ func (b *Book) renderSymptoms(inc *incident.Incident, members []*finding) {
 			share = max(share, maxEvidence/2)
 		}
 		for _, signal := range append(slices.Clone(f.Match.Samples[:min(len(f.Match.Samples), share)]), f.Match.Latest) {
-			if len(evidence.Samples) < maxEvidence && !sampled[signal.ID] {
-				sampled[signal.ID] = true
+			// A line that reads like another adds nothing, unless it shows how long the symptom lasted.
+			if len(evidence.Samples) < maxEvidence && !sampled[signal.ID] && (!sampled[signal.Text+signal.Node] || signal.ID == f.Match.Latest.ID) {
+				sampled[signal.ID], sampled[signal.Text+signal.Node] = true, true
 				evidence.Samples = append(evidence.Samples, sampleOf(signal))
 			}
 		}
@@ -182,7 +189,7 @@ func (b *Book) renderAdvice(inc *incident.Incident, members []*finding, source *
 			confirm = explain.Confirm(nearest.Ref)
 		}
 		// The writer is stopped first, or it would write again.
-		for _, change := range append([]*model.Change{why.Cause}, why.Effects...) {
+		for _, change := range slices.Concat([]*model.Change{why.Cause}, why.Effects, why.Peers) {
 			fought := lead.Match.Samples[0].Change.Contested != "" && change.Verb == model.Update && change.Rollout == nil
 			if !fought && (b.undoer(change) == nil || inc.State != incident.Open) {
 				undo = append(undo, explain.Undo(b.model, change))
@@ -231,7 +238,7 @@ func (b *Book) facts(f, source *finding) *rules.Facts {
 	if source != nil {
 		cause := source.Why.Cause
 		facts.Cause = rules.Cause{
-			Found: true, Linked: source.Why.Confidence == incident.Linked,
+			Found: true, Linked: source.Why.Confidence == incident.Linked, Undone: b.undoer(cause) != nil,
 			Kind: cause.Ref.Kind, Namespace: cause.Ref.Namespace, Name: cause.Ref.Name, Actor: cause.By.Actor, Summary: cause.Summary(),
 		}
 	}

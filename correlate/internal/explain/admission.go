@@ -119,9 +119,9 @@ func (s *search) webhookSettings(signal *rules.Signal) {
 	if configuration == nil || !s.once("webhook "+signal.Namespace, configuration.Ref) {
 		return
 	}
-	link := "it sends the writes to the webhook " + a.By
+	link := "it decides which writes wait for the webhook " + a.By
 	if signal.State.Deadlock {
-		link = "it is what puts the cluster at risk"
+		link = "the webhook now refuses its own pods while they are down"
 	}
 	s.weigh(configuration.Ref, link, func(c *model.Change) verdict {
 		others := len(c.Diff) > 0 && all(c.Diff, func(d incident.Diff) bool {

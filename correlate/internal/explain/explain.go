@@ -15,6 +15,7 @@ import (
 const (
 	maxSuspects = 6
 	maxHops     = 3
+	maxPeers    = 5
 	// closeCall is the share of the best score above which another change is about as likely.
 	closeCall = 0.9
 )
@@ -33,6 +34,8 @@ type Explanation struct {
 	Rival string `cbor:"7,keyasint,omitempty"`
 	// Needs lists what must work for the symptom to be absent.
 	Needs []Need `cbor:"8,keyasint,omitempty"`
+	// Peers are the writes by which the cause's writer did the same to other objects that the symptom depends on.
+	Peers []*model.Change `cbor:"9,keyasint,omitempty"`
 }
 
 // Strong reports whether the cause is linked, and of a sort that is likely to break just this.
@@ -82,12 +85,23 @@ func (s *search) blame(e *Explanation, ranked []*candidate) {
 	}
 	e.Chain[0].Role = incident.RoleCause
 	for _, other := range ranked[1:] {
+		if other.weight >= enough && same(other.change, best.change) && len(e.Peers) < maxPeers {
+			e.Peers = append(e.Peers, other.change)
+		}
+	}
+	for _, other := range ranked[1:] {
 		alike := other.change.Writer() == best.change.Writer() && other.change.Ref.Kind == best.change.Ref.Kind || other.change.Ref == best.change.Ref
 		if !alike && !other.factor && other.score >= best.score*closeCall && other.change != e.Cause && s.match.Samples[0].Change.Verb == "" {
 			e.Rival = other.change.Summary()
 			return
 		}
 	}
+}
+
+// same reports whether one writer did the same to two objects of a kind, within a minute.
+func same(a, b *model.Change) bool {
+	return a.Ref != b.Ref && a.Ref.Kind == b.Ref.Kind && a.Verb == b.Verb && a.Writer() == b.Writer() && a.Rollout == nil && len(a.Diff) > 0 &&
+		a.Time.Sub(b.Time).Abs() < time.Minute && slices.EqualFunc(a.Diff, b.Diff, func(x, y incident.Diff) bool { return x.Path == y.Path && x.New == y.New })
 }
 
 // rolloutBehind finds the rollout of the workload that made a change, if it had just rolled out.
@@ -166,12 +180,15 @@ func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
 			e.Suspects = append(e.Suspects, incident.Suspect{Change: public, Reason: reason})
 		}
 	}
+	var chained []*model.Change
 	for _, c := range ranked {
-		if len(e.Suspects) == maxSuspects {
-			break
-		} else if c.change.Summary() == e.Rival {
+		switch {
+		case e.names(c.change.ID):
+			chained = append(chained, c.change)
+		case len(e.Suspects) == maxSuspects, slices.ContainsFunc(chained, func(told *model.Change) bool { return same(told, c.change) }):
+		case c.change.Summary() == e.Rival:
 			add(c.change, "about as likely: "+c.link)
-		} else if c.weight > 0 {
+		case c.weight > 0:
 			add(c.change, cmp.Or(c.doubt, "less likely, though "+c.link))
 		}
 	}
@@ -186,7 +203,13 @@ func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
 	}
 	for _, c := range slices.Backward(s.model.RecentChanges(s.match.Began.Add(-nearby), s.match.BeganBy)) {
 		own := slices.ContainsFunc(s.match.Samples, func(signal *rules.Signal) bool { return signal.Change.Verb != "" && model.RefOf(signal) == c.Ref })
-		if s.found[c.ID] == nil && !own && !c.Automatic() && c.Ref.Kind != model.Pod && len(e.Suspects) < maxSuspects/2 {
+		switch {
+		case len(e.Suspects) >= maxSuspects/2:
+			return
+		case s.found[c.ID] != nil || own || c.Automatic() || c.Ref.Kind == model.Pod:
+		case len(e.Effects) > 0 && c.Writer() == e.Effects[0].Writer():
+			add(c, "the new version wrote it too, but nothing links it to this symptom")
+		default:
 			add(c, "near in time, but nothing links it to this symptom")
 		}
 	}

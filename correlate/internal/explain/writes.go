@@ -41,7 +41,7 @@ func (s *search) fight(flip *model.Change) {
 			v.weight -= 0.05 // The same writer, on one more object.
 		}
 		writers, s.visited["writer "+c.Writer()] = append(writers, c.Writer()), true
-		s.propose(c, "one side of the fight over "+model.FieldName(flip.Fight.Path), v)
+		s.propose(c, "it is one side of the fight over "+rules.FieldName(flip.Fight.Path), v)
 	}
 	if flip.Fight.Path != "spec.replicas" {
 		return

@@ -102,7 +102,7 @@ func (c *Change) rolloutPredicate() string {
 func describeDiffs(diffs []incident.Diff) string {
 	d := diffs[max(0, slices.IndexFunc(diffs, func(d incident.Diff) bool { return !strings.HasPrefix(d.Path, "metadata.") }))]
 	const longest = 60
-	old, updated, name := Display(d.Old), Display(d.New), FieldName(d.Path)
+	old, updated, name := Display(d.Old), Display(d.New), rules.FieldName(d.Path)
 	var text string
 	switch {
 	case updated == "":
@@ -122,28 +122,6 @@ func describeDiffs(diffs []incident.Diff) string {
 	default:
 		return fmt.Sprintf("%s, and %d other fields", text, others)
 	}
-}
-
-// FieldName shortens a path for a sentence.
-func FieldName(path string) string {
-	if key, ok := KeyOf(path, "labels"); ok {
-		return "the label " + key
-	}
-	if key, ok := KeyOf(path, "annotations"); ok {
-		return "the annotation " + key
-	}
-	if rest, ok := strings.CutPrefix(path, "spec.taints["); ok {
-		key, _, _ := strings.Cut(rest, "]")
-		return "the taint " + key
-	}
-	for _, list := range []string{"containers[", "webhooks["} {
-		if _, rest, ok := strings.Cut(path, list); ok {
-			if _, inner, ok := strings.Cut(rest, "]."); ok {
-				return strings.TrimSuffix(inner, ".value")
-			}
-		}
-	}
-	return strings.TrimPrefix(strings.TrimPrefix(path, "spec.template."), "spec.")
 }
 
 // changeSignal depends on the change alone, so that a retraction meets the same steps as the signal did.

@@ -176,7 +176,7 @@ func (m *Model) requestSignal(id string, at time.Time, request *observation.Requ
 			s.Request.Client = clients[0].String()
 		}
 	}
-	s.Text = request.Verb + " " + request.Resource + " by " + request.User
+	s.Text = describeRequest(request, s.Workload)
 	pods := request.Ref.Kind == Pod && request.Verb == "create" && request.Subresource == ""
 	switch {
 	case request.Code >= 400:
@@ -188,4 +188,16 @@ func (m *Model) requestSignal(id string, at time.Time, request *observation.Requ
 		m.locateWebhook(s)
 	}
 	return s
+}
+
+func describeRequest(request *observation.Request, workload string) string {
+	switch {
+	case request.Subresource == "eviction":
+		return "evict " + request.Ref.String() + " by " + request.User
+	case request.Ref.Kind == Pod && request.Verb == "create" && request.Subresource == "" && automatic(request.User) && workload != "":
+		return "create a pod of " + workload
+	case request.Subresource != "":
+		return request.Verb + " " + request.Resource + "/" + request.Subresource + " by " + request.User
+	}
+	return request.Verb + " " + request.Resource + " by " + request.User
 }

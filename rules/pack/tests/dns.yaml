@@ -8,7 +8,7 @@ spec:
       signals:
         - {repeat: 10, every: 2s, type: dns, dns: {error: servfail, failed: true, upstream: "10.0.0.10:53", upstreamKind: cluster}}
       expect:
-        - {at: 18s, began: 0s, resolved: 2m18s, severity: critical, title: "Cluster DNS is failing (servfail from 10.0.0.10:53)"}
+        - {at: 18s, began: 0s, resolved: 2m18s, severity: critical, title: "Cluster DNS is failing with servfail (10.0.0.10:53)"}
     - name: each upstream is an incident of its own
       signals:
         - {repeat: 10, every: 1s, type: dns, dns: {error: timeout, failed: true, upstream: "10.0.0.10:53", upstreamKind: cluster}}

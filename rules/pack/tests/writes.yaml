@@ -8,7 +8,7 @@ spec:
       signals:
         - {type: change, kind: Service, name: api, namespace: app, change: {contested: spec.type, flips: 3, writers: [a, b]}}
       expect:
-        - {at: 0s, title: Writers are fighting over spec.type of Service app/api}
+        - {at: 0s, title: Writers are fighting over type of Service app/api}
     - name: a mistake is corrected on many nodes
       signals:
         - {repeat: 30, every: 1s, type: change, kind: Node, name: n$i, change: {contested: "metadata.labels[pool]", flips: 1, writers: [a, b]}}
