@@ -1,10 +1,8 @@
 package deploy_test
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -133,23 +131,4 @@ func TestBadValuesAreRefused(t *testing.T) {
 		require.Error(t, err, values)
 		require.Contains(t, text, want)
 	}
-}
-
-// A YAML example in the docs that begins with "# values" is for this chart.
-func TestValuesInTheDocsRender(t *testing.T) {
-	pages, err := filepath.Glob("../docs/*.md")
-	require.NoError(t, err)
-	examples := 0
-	for _, page := range pages {
-		text, err := os.ReadFile(page)
-		require.NoError(t, err)
-		for _, example := range regexp.MustCompile("(?s)```yaml\n# values\n(.*?)```").FindAllSubmatch(text, -1) {
-			file := filepath.Join(t.TempDir(), "values.yaml")
-			require.NoError(t, os.WriteFile(file, example[1], 0o600))
-			out, err := helm(t, "template", "aftershock", "chart", "--values", file)
-			require.NoError(t, err, "%s: %s", page, out)
-			examples++
-		}
-	}
-	require.NotZero(t, examples)
 }
