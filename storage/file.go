@@ -58,13 +58,15 @@ func openFile(path string, maxBytes int64) (*file, error) {
 			NoStatistics: true,
 			OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
 				var err error
-				opened, err = os.OpenFile(name, flag, mode)
-				return opened, err
+				if opened, err = os.OpenFile(name, flag, mode); err != nil {
+					return nil, err
+				}
+				return opened, checkPages(opened)
 			},
 		})
 		var pathErr *fs.PathError
 		var errno syscall.Errno
-		if err != nil && !errors.As(err, &pathErr) && !errors.As(err, &errno) && !errors.Is(err, bolterrors.ErrTimeout) {
+		if err != nil && !errors.Is(err, ErrDamaged) && !errors.As(err, &pathErr) && !errors.As(err, &errno) && !errors.Is(err, bolterrors.ErrTimeout) {
 			// It is not the system that refused, so it is the content.
 			return fmt.Errorf("%w: %w", ErrDamaged, err)
 		}
