@@ -33,7 +33,7 @@ type override struct {
 
 func newSettings(cmd *cobra.Command, p *process) *settings {
 	s := &settings{process: p, cmd: cmd}
-	cmd.Flags().StringVar(&s.file, "config", "", "read the settings in this YAML `FILE`")
+	cmd.Flags().StringVar(&s.file, "config", "", "read the settings in this YAML `FILE` (default $AFTERSHOCK_CONFIG)")
 	s.add("data-dir", "keep state in `DIR` (default $XDG_STATE_HOME/aftershock, or ~/.local/state/aftershock)",
 		func(c *config.Config) *string { return &c.DataDir })
 	s.add("listen", "serve HTTP on `ADDR` (default "+config.DefaultListen+")", func(c *config.Config) *string { return &c.Listen })
@@ -61,7 +61,7 @@ func (s *settings) withDelivery() *settings {
 }
 
 func (s *settings) options() (app.Options, error) {
-	c, err := config.Load(s.file, s.getenv)
+	c, err := config.Load(cmp.Or(s.file, s.getenv("AFTERSHOCK_CONFIG")), s.getenv)
 	if err != nil {
 		return app.Options{}, err
 	}

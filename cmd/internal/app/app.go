@@ -67,6 +67,8 @@ type app struct {
 	book       *rulebook.Book
 	dispatcher *sinks.Dispatcher
 	clusters   clusters
+	// sharing says that this is one of a fleet's correlators.
+	sharing bool
 }
 
 // Run does everything for one cluster, until the context ends or the stored files are played and delivered.
@@ -90,6 +92,7 @@ func Ingest(ctx context.Context, opts Options) error {
 // Correlate takes its share of the clusters on an external NATS, until the context ends.
 func Correlate(ctx context.Context, opts Options) error {
 	a := newApp(ctx, opts)
+	a.sharing = true
 	return a.run(a.findHomeCluster, a.openRules, a.listen, a.openDir, a.openBus,
 		a.startDelivery, a.watchRules, a.startSharing, a.serve)
 }
@@ -116,11 +119,15 @@ func (a *app) run(steps ...func() error) error {
 		}
 	}
 	<-a.ctx.Done()
+	err := context.Cause(a.ctx)
+	if errors.Is(err, context.Canceled) {
+		a.Log.Info("shutting down")
+	}
 	for _, stop := range slices.Backward(a.stops) {
 		stop()
 	}
 	a.client.CloseIdleConnections()
-	if err := context.Cause(a.ctx); !errors.Is(err, errFinished) && !errors.Is(err, context.Canceled) {
+	if !errors.Is(err, errFinished) && !errors.Is(err, context.Canceled) {
 		return err
 	}
 	return nil

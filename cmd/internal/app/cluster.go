@@ -32,8 +32,6 @@ type cluster struct {
 	stream *storage.Stream
 	// lease is nil on an embedded NATS, where the lock on the data folder does its job.
 	lease *storage.Lease
-	// shared says that the cluster is one of a fleet, whose ingester is another process.
-	shared bool
 
 	state *storage.State
 	loop  *loop.Loop
@@ -78,7 +76,7 @@ func (a *app) startSharing() error {
 	a.publishTo(a.bus.Stream(config.Fleet))
 	a.start(func(ctx context.Context) error {
 		return a.bus.Share(ctx, holder, func(ctx context.Context, lease *storage.Lease) error {
-			return a.correlate(ctx, cluster{name: lease.Cluster, stream: a.bus.ExistingStream(lease.Cluster), lease: lease, shared: true})
+			return a.correlate(ctx, cluster{name: lease.Cluster, stream: a.bus.ExistingStream(lease.Cluster), lease: lease})
 		})
 	})
 	return nil
@@ -155,7 +153,7 @@ func (a *app) serveCluster(ctx context.Context, c *cluster) error {
 		},
 		State:   c.state,
 		Passing: func(err error) bool { return !errors.Is(err, storage.ErrDamaged) },
-		Report:  c.shared && c.name != config.Fleet,
+		Report:  a.sharing && c.name != config.Fleet,
 		Log:     c.log,
 	})
 	if err != nil {
@@ -216,12 +214,22 @@ func (a *app) startChores(ctx context.Context, group *errgroup.Group, c *cluster
 		every := uint64(a.Config.Storage.StreamSize.Bytes() / snapshotsPerStream)
 		c.loop.KeepSnapshots(ctx, every, func(ctx context.Context) error { return a.saveSnapshot(ctx, c) })
 	})
+	if a.sharing {
+		group.Go(func() error {
+			stop, err := a.bus.Answer(c.name, c.answer)
+			if err == nil {
+				<-ctx.Done()
+				stop()
+			}
+			return err
+		})
+	}
 	if c.name == config.Fleet {
 		chore(func() { loop.KeepFleetTime(ctx, own) })
 		return
 	}
 	chore(func() { c.loop.MendGaps(ctx, c.stream.AskToRelist) })
-	if c.shared {
+	if a.sharing {
 		chore(func() { c.loop.KeepTime(ctx, own) })
 		chore(func() { c.loop.ReportToFleet(ctx, correlate.Report, a.publisher.Publish) })
 	}

@@ -1,0 +1,157 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/storage"
+)
+
+// maxAsking is how many clusters are asked at once.
+const maxAsking = 128
+
+// clusters are those that this process serves now: loaded, and caught up with their streams.
+type clusters struct {
+	mu     sync.Mutex
+	byName map[string]*cluster
+}
+
+func (cs *clusters) add(c *cluster) (remove func()) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.byName == nil {
+		cs.byName = map[string]*cluster{}
+	}
+	cs.byName[c.name] = c
+	return func() {
+		cs.mu.Lock()
+		defer cs.mu.Unlock()
+		delete(cs.byName, c.name)
+	}
+}
+
+func (cs *clusters) get(name string) *cluster {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return cs.byName[name]
+}
+
+func (cs *clusters) all() []*cluster {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return slices.SortedFunc(maps.Values(cs.byName), func(a, b *cluster) int { return cmp.Compare(a.name, b.name) })
+}
+
+// committing returns an error while any cluster's state cannot be stored.
+func (cs *clusters) committing() error {
+	for _, c := range cs.all() {
+		if problem := c.loop.Stats().Problem; problem != "" {
+			return fmt.Errorf("cluster %s: %s", c.name, problem)
+		}
+	}
+	return nil
+}
+
+// report is what a cluster's holder says of it. A question is the name of the one field that is wanted.
+type report struct {
+	Incidents []incident.Incident `json:"incidents,omitempty"`
+	Silences  []incident.Silence  `json:"silences,omitempty"`
+	Health    []incident.Health   `json:"health,omitempty"`
+}
+
+func (c *cluster) report(question string) (r report) {
+	switch question {
+	case "incidents":
+		r.Incidents = c.loop.Incidents()
+	case "silences":
+		r.Silences = c.loop.Silences()
+	case "health":
+		r.Health = []incident.Health{c.loop.Health()}
+	}
+	return r
+}
+
+func (c *cluster) answer(question string) []byte {
+	encoded, _ := json.Marshal(c.report(question)) // The asker reports an empty answer.
+	return encoded
+}
+
+// view is what the pages and the API show. With peers it covers the whole fleet, so that it does not matter
+// which correlator a request reaches.
+type view struct {
+	own   *clusters
+	peers *storage.Bus
+	log   *slog.Logger
+}
+
+func (v view) gather(ctx context.Context, question string) (all report, err error) {
+	var names []string
+	if v.peers == nil {
+		for _, c := range v.own.all() {
+			names = append(names, c.name)
+		}
+	} else if names, err = v.peers.Clusters(ctx); err != nil {
+		return all, err
+	}
+	slices.Sort(names)
+	reports := make([]report, len(names))
+	var asking errgroup.Group
+	asking.SetLimit(maxAsking)
+	for i, name := range names {
+		asking.Go(func() error { reports[i] = v.ask(ctx, name, question); return nil })
+	}
+	_ = asking.Wait() // None fails.
+	for _, r := range reports {
+		all.Incidents = append(all.Incidents, r.Incidents...)
+		all.Silences = append(all.Silences, r.Silences...)
+		all.Health = append(all.Health, r.Health...)
+	}
+	return all, nil
+}
+
+// ask lets no cluster hide the others: one without a holder shows only in its health.
+func (v view) ask(ctx context.Context, name, question string) (r report) {
+	if c := v.own.get(name); c != nil {
+		return c.report(question)
+	}
+	if v.peers == nil {
+		return r
+	}
+	answer, err := v.peers.Ask(ctx, name, question)
+	if err == nil {
+		err = json.Unmarshal(answer, &r)
+	}
+	if err != nil {
+		v.log.Debug("no correlator answers for a cluster", "cluster", name, "error", err)
+		r.Health = []incident.Health{{
+			Cluster: name, Sources: []incident.SourceHealth{},
+			Unseen: []string{"No correlator answers for this cluster now, so its incidents and silences are not listed."},
+		}}
+	}
+	return r
+}
+
+func (v view) Incidents(ctx context.Context) ([]incident.Incident, error) {
+	all, err := v.gather(ctx, "incidents")
+	slices.SortStableFunc(all.Incidents, func(a, b incident.Incident) int { return a.OpenedAt.Compare(b.OpenedAt) })
+	return all.Incidents, err
+}
+
+func (v view) Silences(ctx context.Context) ([]incident.Silence, error) {
+	all, err := v.gather(ctx, "silences")
+	return all.Silences, err
+}
+
+func (v view) Health(ctx context.Context) ([]incident.Health, error) {
+	all, err := v.gather(ctx, "health")
+	return all.Health, err
+}
