@@ -77,6 +77,7 @@ type Change struct {
 	Age       time.Duration     `json:"age,omitempty" expr:"age"`
 	Contested string            `json:"contested,omitempty" expr:"contested"`
 	Flips     int               `json:"flips,omitempty" expr:"flips"`
+	Reversals int               `json:"reversals,omitempty" expr:"reversals"`
 	Writers   []string          `json:"writers,omitempty" expr:"writers"`
 	Values    []string          `json:"values,omitempty" expr:"values"`
 }

@@ -14,10 +14,11 @@ spec:
   confirm: kubectl{{ with .Signal.Namespace }} -n {{ . }}{{ end }} get {{ lower .Signal.Kind }}/{{ .Signal.Name }} --show-managed-fields -o yaml
   pause: 2m
   sequence:
-    # One writer alone needs many more flips, and an autoscaler on its own is only doing its job.
+    # Correcting a colleague twice is no fight. One writer alone needs many more flips,
+    # and an autoscaler on its own is only doing its job.
     - when: >-
-        type in ["change", "rollout"] && (change.flips >= 3 && len(change.writers) > 1 && change.contested != "spec.unschedulable" ||
-        change.flips >= 8 && (len(change.writers) > 1 || change.contested != "spec.replicas"))
+        type in ["change", "rollout"] && (change.reversals >= 4 && change.contested != "spec.unschedulable" || change.reversals >= 8 ||
+        change.flips >= 8 && change.contested != "spec.replicas")
       by: [kind, namespace, change.contested, 'kind == "Node" ? "" : name']
 ---
 apiVersion: aftershock.dev/v1alpha1

@@ -19,23 +19,27 @@ func (s *search) fromChange(signal *rules.Signal) {
 	}
 }
 
-// fight blames whoever joined in after a release, then an autoscaler new to the object, then whoever struck first.
+// fight weighs each side's first write. Whoever struck first departed from what stood, and is the likelier cause,
+// the more so after a release. Whoever only puts a standing value back is not to blame, release or none.
 func (s *search) fight(flip *model.Change) {
 	if !s.once("fight", flip.Ref) {
 		return
 	}
 	var writers []string
+	var stood string
 	for _, c := range s.model.Get(flip.Ref).Changes() {
-		_, contests := c.Find(flip.Fight.Path)
+		write, contests := c.Find(flip.Fight.Path)
 		if !contests || c.Verb != model.Update || flip.Time.Sub(c.Time) > s.model.Lookback || !s.before(c) || slices.Contains(writers, c.Writer()) {
 			continue
 		}
 		v := verdict{weight: possible, factor: !s.visited["writer "+c.Writer()]}
-		switch {
-		case rolloutBehind(s.model, c) != nil:
-			v.weight = certain
+		switch released := rolloutBehind(s.model, c) != nil; {
+		case len(writers) == 0 && released:
+			v.weight, stood = certain, write.Old
 		case len(writers) == 0:
-			v.weight = plausible
+			v.weight, stood = plausible, write.Old
+		case released && (stood == "" || write.New != stood):
+			v.weight = probable
 		}
 		if !v.factor {
 			v.weight -= 0.05 // The same writer, on one more object.

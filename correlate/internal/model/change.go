@@ -22,7 +22,6 @@ const (
 const (
 	maxDiff      = 40
 	maxTemplates = 10
-	fightWindow  = 10 * time.Minute
 )
 
 // Change is one write of intent. It is never modified: a revision is a new value with the same ID.
@@ -56,15 +55,6 @@ func (c *Change) equal(other *Change) bool {
 	a, b := *c, *other
 	a.summary, b.summary = "", ""
 	return reflect.DeepEqual(&a, &b)
-}
-
-// Fight describes a field that keeps being set back to values it had.
-type Fight struct {
-	Path string `cbor:"1,keyasint"`
-	// Flips counts the writes in the last ten minutes that restored an earlier value, this one included.
-	Flips   int      `cbor:"2,keyasint"`
-	Writers []string `cbor:"3,keyasint,omitempty"`
-	Values  []string `cbor:"4,keyasint,omitempty"`
 }
 
 // Writer is the actor or, failing that, the manager's name.
@@ -279,45 +269,6 @@ func (m *Model) hasReplicaSet(r *Record, w *write, made func(time.Time) bool) bo
 		}
 	}
 	return false
-}
-
-// fightOver finds the field of a change that has most often been set back to an earlier value.
-func fightOver(c *Change, earlier []*Change) *Fight {
-	if c.Verb != Update || len(earlier) == 0 {
-		return nil
-	}
-	var best *Fight
-	recent := slices.IndexFunc(earlier, func(e *Change) bool { return c.Time.Sub(e.Time) <= fightWindow })
-	if recent < 0 {
-		recent = len(earlier)
-	}
-	writes := append(slices.Clip(earlier[recent:]), c)
-	for _, d := range c.Diff {
-		fight, flipped := Fight{Path: d.Path}, false
-		for _, write := range writes {
-			step, ok := write.Find(d.Path)
-			if write.Verb == Create {
-				fight = Fight{Path: d.Path}
-			}
-			if !ok || write.Verb != Update || c.Time.Sub(write.Time) > fightWindow {
-				continue
-			}
-			if write.Exact || step.Old != "" {
-				fight.Values = appendNew(fight.Values, step.Old)
-			}
-			if flipped = slices.Contains(fight.Values, step.New); flipped {
-				fight.Flips++
-			}
-			fight.Values = appendNew(fight.Values, step.New)
-			if writer := write.Writer(); writer != "" {
-				fight.Writers = appendNew(fight.Writers, writer)
-			}
-		}
-		if flipped && (best == nil || fight.Flips > best.Flips) {
-			best = &fight
-		}
-	}
-	return best
 }
 
 func appendNew[T comparable](list []T, item T) []T {

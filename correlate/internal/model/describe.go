@@ -159,7 +159,8 @@ func (m *Model) changeSignal(c *Change) *rules.Signal {
 		}
 	}
 	if f := c.Fight; f != nil {
-		s.Change.Contested, s.Change.Flips, s.Change.Writers = f.Path, f.Flips, slices.Sorted(slices.Values(f.Writers))
+		s.Change.Contested, s.Change.Flips, s.Change.Reversals = f.Path, f.Flips, f.Reversals
+		s.Change.Writers = slices.Sorted(slices.Values(f.Writers))
 		for _, value := range f.Values {
 			s.Change.Values = appendNew(s.Change.Values, cmp.Or(Display(value), "(unset)"))
 		}

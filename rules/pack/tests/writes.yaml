@@ -6,15 +6,15 @@ spec:
   cases:
     - name: two writers
       signals:
-        - {type: change, kind: Service, name: api, namespace: app, change: {contested: spec.type, flips: 3, writers: [a, b]}}
+        - {type: change, kind: Service, name: api, namespace: app, change: {contested: spec.type, flips: 4, reversals: 4, writers: [a, b]}}
       expect:
         - {at: 0s, title: Writers are fighting over type of Service app/api}
-    - name: a mistake is corrected on many nodes
+    - name: a mistake is made and corrected twice, on many nodes
       signals:
-        - {repeat: 30, every: 1s, type: change, kind: Node, name: n$i, change: {contested: "metadata.labels[pool]", flips: 1, writers: [a, b]}}
-    - name: an autoscaler hunts
+        - {repeat: 30, every: 1s, type: change, kind: Node, name: n$i, change: {contested: "metadata.labels[pool]", flips: 3, reversals: 3, writers: [a, b]}}
+    - name: an autoscaler hunts, and a release sets the replicas once
       signals:
-        - {type: change, kind: Deployment, name: api, change: {contested: spec.replicas, flips: 9, writers: [autoscaler]}}
+        - {type: change, kind: Deployment, name: api, change: {contested: spec.replicas, flips: 9, reversals: 2, writers: [autoscaler, ci]}}
 ---
 apiVersion: aftershock.dev/v1alpha1
 kind: RuleTest

@@ -1,0 +1,82 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+const fightWindow = 10 * time.Minute
+
+// Fight describes a field that keeps being set back to values it had.
+type Fight struct {
+	Path string `cbor:"1,keyasint"`
+	// Flips counts the writes in the last ten minutes that restored an earlier value, this one included.
+	Flips   int      `cbor:"2,keyasint"`
+	Writers []string `cbor:"3,keyasint,omitempty"`
+	Values  []string `cbor:"4,keyasint,omitempty"`
+	// Reversals counts the flips that overwrote what somebody else had written.
+	Reversals int `cbor:"5,keyasint,omitempty"`
+}
+
+// fightOver finds the field of a change that has most often been set back to an earlier value.
+func fightOver(c *Change, earlier []*Change) *Fight {
+	recent := slices.IndexFunc(earlier, func(e *Change) bool { return c.Time.Sub(e.Time) <= fightWindow })
+	if c.Verb != Update || len(earlier) == 0 {
+		return nil
+	}
+	writes := []*Change{c}
+	if recent >= 0 {
+		writes = append(slices.Clip(earlier[recent:]), c)
+	}
+	var best *Fight
+	for _, d := range c.Diff {
+		fight, flipped := tally(d.Path, writes, c.Time.Add(-fightWindow))
+		if flipped && (best == nil || cmp.Or(cmp.Compare(fight.Reversals, best.Reversals), cmp.Compare(fight.Flips, best.Flips)) > 0) {
+			best = &fight
+		}
+	}
+	return best
+}
+
+// tally goes through the writes to one path, and reports whether the last of them was a flip.
+func tally(path string, writes []*Change, since time.Time) (fight Fight, flipped bool) {
+	fight.Path = path
+	var previous *Change
+	for _, write := range writes {
+		if write.Verb == Create {
+			fight, previous = Fight{Path: path}, nil
+		}
+		step, ok := write.Find(path)
+		if !ok || write.Verb != Update || write.Time.Before(since) {
+			continue
+		}
+		if write.Exact || step.Old != "" {
+			fight.Values = appendNew(fight.Values, step.Old)
+		}
+		if flipped = slices.Contains(fight.Values, step.New); flipped {
+			fight.Flips++
+			// Two workloads may share a service account.
+			if previous != nil && (previous.Writer() != write.Writer() || workloadOfCaller(previous) != workloadOfCaller(write)) {
+				fight.Reversals++
+			}
+		}
+		fight.Values, previous = appendNew(fight.Values, step.New), write
+		if writer := write.Writer(); writer != "" {
+			fight.Writers = appendNew(fight.Writers, writer)
+		}
+	}
+	return fight, flipped
+}
+
+// workloadOfCaller tells apart the pods of different Deployments, and of different places in a StatefulSet. The
+// pods of a CronJob, each of which calls once, are all alike.
+func workloadOfCaller(c *Change) string {
+	pod := c.By.Pod
+	if cut := strings.LastIndexByte(pod, '-'); cut > 0 && len(pod)-cut > 5 {
+		pod = pod[:cut]
+		return pod[:max(0, strings.LastIndexByte(pod, '-'))]
+	}
+	return pod
+}
