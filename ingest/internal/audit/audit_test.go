@@ -140,3 +140,21 @@ func TestTheClockFollowsTheRecords(t *testing.T) {
 		})
 	}
 }
+
+func TestAQuietLogIsNotTakenForADeadOneAfterARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stream, posted := sourcetest.NewStream(t), time.Now()
+		feed := audit.NewFeed(stream.Env, 10*time.Minute)
+		stop := sourcetest.Start(t, feed.Run)
+		post(audit.NewWebhook(audit.WebhookSettings{}, feed.Input("webhook", delay)), batch(sourcetest.Record("last", posted)))
+		time.Sleep(2 * time.Second)
+		stop()
+
+		time.Sleep(5 * time.Minute)
+		sourcetest.Start(t, audit.NewFeed(stream.Env, 10*time.Minute).Run)
+		time.Sleep(2 * time.Minute)
+		require.WithinDuration(t, posted.Add(2*time.Minute-delay), stream.Beat(observation.SourceAudit).Through, time.Second)
+		time.Sleep(4 * time.Minute)
+		require.Contains(t, stream.Beat(observation.SourceAudit).Problem, posted.UTC().Format(time.RFC3339))
+	})
+}

@@ -15,8 +15,19 @@ import (
 	"aftershock.dev/aftershock/ingest/observation"
 )
 
-// batchSize is above the 400 records of the API server's batches, so that each is one publish.
-const batchSize = 1000
+const (
+	// batchSize is above the 400 records of the API server's batches, so that each is one publish.
+	batchSize = 1000
+	// saveEvery is in heartbeats.
+	saveEvery = 10
+)
+
+// clock is what survives a restart. Without it, a quiet log would send no heartbeat, and so pass for a dead one.
+type clock struct {
+	Newest time.Time     `json:"newest,omitzero"`
+	Heard  time.Time     `json:"heard,omitzero"`
+	Delay  time.Duration `json:"delay,omitempty"`
+}
 
 // Feed is the audit source. Its clock is driven by the data: it stands at the newest record's time plus the
 // time since that record arrived, and never ahead of now. So a quiet cluster's time moves on, and an old
@@ -24,6 +35,7 @@ const batchSize = 1000
 type Feed struct {
 	env         source.Env
 	silentAfter time.Duration
+	saved       *source.Position[clock]
 
 	mu     sync.Mutex
 	inputs []*Input
@@ -37,7 +49,11 @@ type Feed struct {
 
 // NewFeed makes a feed. After silentAfter without a record it reports itself cut off; zero means never.
 func NewFeed(env source.Env, silentAfter time.Duration) *Feed {
-	return &Feed{env: env, silentAfter: silentAfter}
+	f := &Feed{env: env, silentAfter: silentAfter, saved: source.NewPosition[clock](env, "audit")}
+	// The time that the process was away does not count: its records are yet to come.
+	last := f.saved.Load()
+	f.newest, f.arrived, f.heard, f.delay = last.Newest, time.Now(), last.Heard, last.Delay
+	return f
 }
 
 // Input adds a way in, whose records may be up to delay late.
@@ -51,13 +67,22 @@ func (f *Feed) Input(name string, delay time.Duration) *Input {
 
 // Run sends heartbeats until ctx ends. There are none before the first record or failure.
 func (f *Feed) Run(ctx context.Context) {
-	for source.Sleep(ctx, source.BeatInterval) {
+	for beats := 0; source.Sleep(ctx, source.BeatInterval); {
 		now := time.Now()
 		if beat, ok := f.beat(now); ok {
 			// A heartbeat that is lost is made up for by the next.
 			_ = f.env.Publisher.Publish(ctx, []observation.Observation{source.Beat(observation.SourceAudit, now, beat)})
+			if beats++; beats%saveEvery == 1 {
+				f.saved.Save(f.clock())
+			}
 		}
 	}
+}
+
+func (f *Feed) clock() clock {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return clock{f.newest, f.heard, f.delay}
 }
 
 func (f *Feed) beat(now time.Time) (observation.Heartbeat, bool) {
@@ -77,11 +102,11 @@ func (f *Feed) beat(now time.Time) (observation.Heartbeat, bool) {
 	case f.silentAfter > 0 && now.Sub(f.heard) > f.silentAfter:
 		return observation.Heartbeat{Problem: "no audit record has arrived since " + f.heard.UTC().Format(time.RFC3339)}, true
 	}
-	clock := f.newest.Add(now.Sub(f.arrived))
-	if clock.After(now) {
-		clock = now
+	at := f.newest.Add(now.Sub(f.arrived))
+	if at.After(now) {
+		at = now
 	}
-	if through := clock.Add(-f.delay); f.through.IsZero() || through.After(f.through) && now.After(f.heldUntil) {
+	if through := at.Add(-f.delay); f.through.IsZero() || through.After(f.through) && now.After(f.heldUntil) {
 		f.through = through
 	}
 	return observation.Heartbeat{Through: f.through}, true
