@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -140,7 +141,7 @@ func (w *Watcher) reconcile(ctx context.Context) error {
 	for _, r := range rules {
 		want := Status{ObservedGeneration: r.generation, State: "Active", LastFired: r.status.LastFired}
 		if problem, broken := w.problems[r.Name]; broken {
-			want.State, want.Error = "Invalid", strings.ToValidUTF8(problem[:min(len(problem), maxMessage)], "")
+			want.State, want.Error = "Invalid", wordProblem(r.Name, problem)
 		}
 		// Never backwards: where several processes write, only one of them knows of the firing.
 		if at := fired[r.Name].UTC().Truncate(time.Second); at.After(want.LastFired) {
@@ -154,6 +155,13 @@ func (w *Watcher) reconcile(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// wordProblem drops lines and columns: they are those of a text that the rule's author has never seen.
+func wordProblem(name, problem string) string {
+	problem = regexp.MustCompile(`(?m)^`+regexp.QuoteMeta(name)+`(:\d+)*: `).ReplaceAllString(problem, "")
+	problem = strings.ReplaceAll(problem, "\n", "; ")
+	return strings.ToValidUTF8(problem[:min(len(problem), maxMessage)], "")
 }
 
 func (w *Watcher) write(ctx context.Context, name string, status Status) error {

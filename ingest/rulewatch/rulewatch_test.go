@@ -35,7 +35,7 @@ func (e *engine) watch(t *testing.T, api *sourcetest.APIServer) {
 			problems := map[string]string{}
 			for _, m := range manifests {
 				if names = append(names, m.Name); !gjson.GetBytes(m.Text, "spec.title").Exists() {
-					problems[m.Name] = "needs a title"
+					problems[m.Name] = m.Name + ":7:3: needs a title\n" + m.Name + ":7:3: needs a step"
 				}
 			}
 			if e.err == nil {
@@ -75,7 +75,7 @@ func TestRulesAreAppliedAndTheirStatusIsKept(t *testing.T) {
 			api.Put("rules", `{"metadata":{"name":"bad","generation":3},"spec":{}}`)
 		}))
 		require.JSONEq(t, `{"observedGeneration":1,"state":"Active"}`, status("good"))
-		require.JSONEq(t, `{"observedGeneration":3,"state":"Invalid","error":"needs a title"}`, status("bad"))
+		require.JSONEq(t, `{"observedGeneration":3,"state":"Invalid","error":"needs a title; needs a step"}`, status("bad"))
 
 		// A firing is written once, is not forgotten, and applies nothing anew.
 		e.after(time.Minute, func() { e.fired = time.Date(2000, 1, 1, 0, 0, 1, 5, time.UTC) })
