@@ -219,6 +219,11 @@ func TestABadRecordIsRefusedByNameAndTheRestIsRead(t *testing.T) {
 	}
 }
 
+func TestALineThatLostItsMiddleIsReported(t *testing.T) {
+	_, tally := read(t, "", record("patch", podRef, 200, answered(`{"kind":"Pod","metadata":{"name":"p","labe"phase":"Failed"}`)))
+	assert.Equal(t, 1, tally.Unreadable)
+}
+
 func TestNestingUpToTheLimitIsRead(t *testing.T) {
 	q := request(t, record("patch", podRef, 200, sent(strings.Repeat(`{"a":`, 999)+"1"+strings.Repeat("}", 999))))
 	assert.Len(t, q.Fields, 1)

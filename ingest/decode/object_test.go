@@ -158,6 +158,10 @@ func TestSecretsAreHiddenButTheirChangesShow(t *testing.T) {
 		"an embedded Secret":            `"apiVersion":"x.io/v1","kind":"App","spec":{"manifests":[{"stringData":{"a":"hunter2"}}]}`,
 		"a password":                    `"apiVersion":"x.io/v1","kind":"App","spec":{"auth":{"password":"hunter2"}}`,
 		"a probe's header":              `"kind":"Pod","spec":{"containers":[{"name":"c","livenessProbe":{"httpGet":{"httpHeaders":[{"name":"A","value":"hunter2"}]}}}]}`,
+		"a flag":                        `"kind":"Pod","spec":{"containers":[{"name":"c","args":["-v","--db-password=hunter2"]}]}`,
+		"the argument after a flag":     `"kind":"Pod","spec":{"containers":[{"name":"c","args":["--api-key","hunter2"]}]}`,
+		"a script":                      `"kind":"Pod","spec":{"containers":[{"name":"c","command":["sh","-c","login --token 'hunter2'"]}]}`,
+		"a password in a URL":           `"apiVersion":"x.io/v1","kind":"App","spec":{"database":"postgres://app:hunter2@db/app"}`,
 		"a CA bundle":                   `"kind":"MutatingWebhookConfiguration","webhooks":[{"name":"w","clientConfig":{"caBundle":"hunter2"}}]`,
 		"variables in an annotation":    `"kind":"Pod","spec":{"x":{"annotations":{"sidecar":"[{\"name\":\"A\",\"value\":\"hunter2\"}]"}}}`,
 		"a ConfigMap of a custom group": `"apiVersion":"x.io/v1","kind":"ConfigMap","data":{"a":"hunter2"}`,
@@ -172,6 +176,22 @@ func TestSecretsAreHiddenButTheirChangesShow(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestArgumentsThatOnlyNameASecretKeepTheirText(t *testing.T) {
+	const args = `["--token-file=/run/token","--password=$(PASS)","--secret","$(S)","--use-token","--url=https://db:5432/a@b"]`
+	o := object(t, `{"kind":"Pod","metadata":{"name":"p"},"spec":{"containers":[{"name":"c","args":`+args+`}]}}`)
+	assert.Equal(t, args, fields(o.Intent)["spec.containers[c].args"])
+}
+
+func TestTemplatesDifferInTheirDigestsHoweverMany(t *testing.T) {
+	r, digests := redactor(t), make(map[string]bool)
+	for i := range 1200 {
+		o, err := r.Object(fmt.Appendf(nil, `{"kind":"Job","metadata":{"name":"j"},"spec":{"template":{"spec":{"hostname":"h%d"}}}}`, i%600), "", "")
+		require.NoError(t, err)
+		digests[o.Spec.Pod.Digest] = true
+	}
+	assert.Len(t, digests, 600)
 }
 
 func TestAllowedConfigMapsKeepTheirText(t *testing.T) {

@@ -75,9 +75,9 @@ func Split(path string, in io.Reader, each func(*Piece) error) error {
 	return err
 }
 
-// Decode hands a piece's observations to emit, and uses the piece up. Their strings point into the piece, so
-// emit must copy what it keeps. Calls that are only counted come one by one, for a Counter. Objects are marked
-// Baseline and have no time.
+// Decode hands a piece's observations to emit, and uses the piece up. Their strings are good only until emit
+// returns, so it must copy what it keeps. Calls that are only counted come one by one, for a Counter.
+// Objects are marked Baseline and have no time.
 func (r *Redactor) Decode(p *Piece, emit func(*observation.Observation)) Tally {
 	d := decoder{trimmer: r.trimmer, emit: emit, auditOnly: p.auditOnly}
 	d.tally.dnsName = p.origin.dns

@@ -57,6 +57,7 @@ const (
 	skipSecret      = "Secrets are never read"
 	skipOtherLog    = "log lines that are neither audit records nor from a DNS server"
 	skipOtherJSON   = "not an audit record, an Event, a Kubernetes object or a DNS log line"
+	skipUnknownText = "neither JSON, a log line with a time, nor CSV with a column such as message"
 	skipNotAudit    = "not audit records"
 	skipOtherCloud  = "Google Cloud log entries that are not calls to the Kubernetes API"
 	skipAdmission   = "AdmissionReviews, which have no time and no outcome: export the API server's audit log instead"
@@ -164,7 +165,7 @@ func (t *Tally) Settle() {
 	default:
 		// In an input that holds nothing else, such as a README, they are not broken records.
 		broken := t.Records > 0 || t.Known
-		t.skip(Skip{Reason: "neither JSON nor a log line with a time", Unreadable: broken, Count: t.bare.Count, Places: t.bare.Places})
+		t.skip(Skip{Reason: skipUnknownText, Unreadable: broken, Count: t.bare.Count, Places: t.bare.Places})
 	}
 	t.timed, t.bare = Skip{}, Skip{}
 }

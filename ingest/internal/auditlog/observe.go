@@ -181,7 +181,7 @@ func (r *Record) failure(t *trim.Trimmer) *observation.Request {
 
 func (r *Record) members(body gjson.Result) jsonx.Object {
 	if r.skimmed && r.group == "" {
-		body.Raw = withoutFieldSets(body.Raw, r.subresource != "status" && r.resource != "events")
+		body.Raw = r.withoutFieldSets(body.Raw, r.subresource != "status" && r.resource != "events")
 	}
 	return jsonx.Split(body)
 }
@@ -197,9 +197,13 @@ func (r *Record) open(body gjson.Result, ref observation.Ref) trim.Document {
 	return d
 }
 
-// statusWrite returns nil if the record does not show the status.
+// statusWrite returns nil if the record does not show the status, or that is of no use.
 func (r *Record) statusWrite() *observation.Request {
 	if r.dryRun || (!r.request.Exists() && !r.response.Exists()) {
+		return nil
+	}
+	// A Deployment's own status tells the same, and these are a tenth of a busy log.
+	if r.resource == "replicasets" && r.response.Get("metadata.ownerReferences.0.kind").Str == "Deployment" {
 		return nil
 	}
 	q := r.call()

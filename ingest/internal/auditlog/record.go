@@ -31,6 +31,8 @@ type Record struct {
 	request, response                       gjson.Result
 	// skimmed says that the bodies are laid out as an API server writes them.
 	skimmed bool
+	// scratch holds the bodies less their field sets. The next Skim into this Record writes over it.
+	scratch []byte
 }
 
 // IsNative reports whether the members are those of an audit.k8s.io event, which need not say its kind.

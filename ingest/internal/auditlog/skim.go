@@ -1,6 +1,7 @@
 package auditlog
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -24,14 +25,17 @@ const (
 )
 
 // Skim reads a line that an API server wrote itself. It reports false for one that is laid out in any other way,
-// is cut short or runs into another record. Damage within a member's value may go unnoticed.
+// is cut short, has lost a brace or runs into another record. Other damage within a value may go unnoticed.
 func Skim(line string, r *Record) bool {
 	rest, ok := strings.CutPrefix(line, `{"kind":"Event","apiVersion":"audit.k8s.io/v1"`)
-	if !ok || jsonx.MayBeTooDeep(line) || find(rest, `"auditID":`, len(`"audit`), 64) >= 0 {
+	if !ok || find(rest, `"auditID":`, len(`"audit`), 64) >= 0 {
+		return false
+	}
+	if opened := strings.Count(line, "{"); opened != strings.Count(line, "}") || opened+strings.Count(line, "[") > jsonx.MaxDepth {
 		return false
 	}
 	c := cutter(rest)
-	*r = Record{skimmed: true}
+	*r = Record{skimmed: true, scratch: r.scratch[:0]}
 	level := c.text(`,"level":`)
 	r.ID = c.text(`,"auditID":`)
 	stage, uri := c.text(`,"stage":`), c.text(`,"requestURI":`)
@@ -138,7 +142,7 @@ func findOnly(text, key string, rare int) int {
 
 // withoutFieldSets returns a built-in object that an API server wrote, less the bulk of its managedFields. It
 // keeps the managers' names and times if asked to, but never those of status writes.
-func withoutFieldSets(object string, managers bool) string {
+func (r *Record) withoutFieldSets(object string, managers bool) string {
 	const (
 		listKey  = `"managedFields":[`
 		entryKey = `{"manager":`
@@ -153,7 +157,8 @@ func withoutFieldSets(object string, managers bool) string {
 	if end == 0 || strings.IndexByte(object[start:end], '[') >= 0 {
 		return object
 	}
-	var kept []string
+	from := len(r.scratch)
+	out := append(r.scratch, object[:start]...)
 	for list := object[start:end]; managers && list != ""; {
 		set, next := find(list, setKey, len(`,"fieldsType":"`), 0), len(list)
 		if set < 0 || !strings.HasPrefix(list, entryKey) {
@@ -163,9 +168,10 @@ func withoutFieldSets(object string, managers bool) string {
 			next = strings.LastIndexByte(list[:following], '{')
 		}
 		if !strings.HasSuffix(strings.TrimSuffix(list[:next], ","), `,"subresource":"status"}`) {
-			kept = append(kept, list[:set]+"}")
+			out = append(append(out, list[:set]...), "},"...)
 		}
 		list = list[next:]
 	}
-	return object[:start] + strings.Join(kept, ",") + object[end:]
+	r.scratch = append(bytes.TrimSuffix(out, []byte(",")), object[end:]...)
+	return jsonx.View(r.scratch[from:])
 }

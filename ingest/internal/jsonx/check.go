@@ -149,13 +149,9 @@ func (c *Checker) raw(text string) (string, error) {
 	return text[end-len(value) : end], nil
 }
 
-// MayBeTooDeep counts brackets, which is many times faster than following them and nearly always enough.
-func MayBeTooDeep(text string) bool {
-	return len(text) > MaxDepth && strings.Count(text, "{")+strings.Count(text, "[") > MaxDepth
-}
-
 func (c *Checker) tooDeep(text string) bool {
-	if !MayBeTooDeep(text) {
+	// Counting brackets is many times faster than following them, and nearly always enough.
+	if len(text) <= MaxDepth || strings.Count(text, "{")+strings.Count(text, "[") <= MaxDepth {
 		return false
 	}
 	c.reset(text)

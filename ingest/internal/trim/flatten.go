@@ -197,7 +197,7 @@ func (f *flattener) scalar(z zone, v gjson.Result) {
 		limit = maxText
 	}
 	switch {
-	case z.hides():
+	case z.hides(), z != verbatim && holdsCredential(text):
 		f.secret(text)
 		f.add(f.t.digest(text))
 	case len(text) > limit:

@@ -44,9 +44,15 @@ func (w *leafWriter) write(at position, v gjson.Result) {
 		w.out, w.secret = append(w.out, value...), true
 	case v.IsArray():
 		w.out = append(w.out, '[')
+		previous := ""
 		for item := range jsonx.Items(v) {
+			next := position{zone: at.zone.item(), level: at.level + 1}
+			if strings.HasPrefix(previous, "-") && !strings.HasPrefix(item.Str, "$") && !strings.HasPrefix(item.Str, "-") && secretFlag.MatchString(previous) {
+				next.zone = hidden
+			}
 			w.comma()
-			w.write(position{zone: at.zone.item(), level: at.level + 1}, item)
+			w.write(next, item)
+			previous = item.Str
 		}
 		w.out = append(w.out, ']')
 	default:
@@ -55,7 +61,7 @@ func (w *leafWriter) write(at position, v gjson.Result) {
 }
 
 func (w *leafWriter) scalar(z zone, v gjson.Result) {
-	if z.hides() {
+	if z.hides() || holdsCredential(v.Str) {
 		w.secret = true
 		w.f.secret(v.Str)
 	}

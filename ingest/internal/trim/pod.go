@@ -2,6 +2,7 @@ package trim
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
 	"strings"
 
@@ -17,14 +18,32 @@ func (t *Trimmer) template(v gjson.Result, namespace string) *observation.Pod {
 	}
 	p := pod(v.Get("spec"), namespace)
 	p.Labels = labels(v.Get("metadata.labels"))
+	p.Digest = t.templateDigest(v)
+	return p
+}
+
+// remembered is the digest of the template whose JSON has some hash.
+type remembered struct {
+	hash   uint64
+	digest string
+}
+
+// templateDigest remembers recent answers, as each step of a rollout writes the same template again.
+func (t *Trimmer) templateDigest(v gjson.Result) string {
+	hash := maphash.String(t.seed, v.Raw)
+	slot := &t.templates[hash%uint64(len(t.templates))]
+	if known := slot.Load(); known != nil && known.hash == hash {
+		return known.digest
+	}
 	var text strings.Builder
 	for _, field := range t.flatten(flattener{}, func(f *flattener) { f.request(v) }) {
 		if field.Path != "metadata.labels[pod-template-hash]" {
 			text.WriteString(field.Path + "\x00" + field.Value + "\x00")
 		}
 	}
-	p.Digest = t.digest(text.String())
-	return p
+	digest := t.digest(text.String())
+	slot.Store(&remembered{hash, digest})
+	return digest
 }
 
 // podReader gathers what one pod spec runs and uses.

@@ -6,9 +6,11 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"hash/maphash"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
@@ -21,11 +23,14 @@ type Trimmer struct {
 	key    []byte
 	prefix string
 	plain  []observation.Ref
+
+	seed      maphash.Seed
+	templates [512]atomic.Pointer[remembered]
 }
 
 // New returns a Trimmer. In plain, "*" stands for any namespace or name.
 func New(key []byte, plain []observation.Ref) *Trimmer {
-	t := &Trimmer{key: slices.Clone(key), plain: plain}
+	t := &Trimmer{key: slices.Clone(key), plain: plain, seed: maphash.MakeSeed()}
 	t.prefix = observation.RedactedPrefix + t.digest("key id")[:8] + ":"
 	return t
 }
@@ -109,6 +114,28 @@ func (z zone) item() zone {
 // hides reports whether a scalar in the zone is secret. One in place of a variable is taken as NAME=value.
 func (z zone) hides() bool {
 	return z == hidden || z == variable || z == environment
+}
+
+// credential is a password in a URL, or a value given to a flag or variable that is named as a secret. One that
+// begins with $ refers to a variable.
+var credential = regexp.MustCompile(`(?i)://[^/\s:@]*:[^/\s@$][^/\s@]*@|(?:` + secretWords + `)=["']?[^\s$"']|` +
+	`(?:^|\s)--?[\w.-]*(?:` + secretWords + `) +["']?[^\s$"'-]|authorization: *(?:bearer|basic) +[^\s$]`)
+
+// secretFlag is an argument whose next one is a secret.
+var secretFlag = regexp.MustCompile(`(?i)^--?[\w.-]*(?:` + secretWords + `)$`)
+
+const secretWords = `passw(?:or)?d|token|secret|(?:api|access|secret)[-_]?key`
+
+// holdsCredential reports whether a value gives itself away as a secret, wherever it stands.
+func holdsCredential(text string) bool {
+	if !strings.ContainsAny(text, "=@ ") {
+		return false
+	}
+	// The pattern is slow, and next to no value comes this far.
+	lower := strings.ToLower(text)
+	return slices.ContainsFunc([]string{"://", "passw", "token", "secret", "key", "authorization"}, func(word string) bool {
+		return strings.Contains(lower, word)
+	}) && credential.MatchString(text)
 }
 
 // bookkeeping reports whether an annotation changes without anybody asking, or is a tool's copy of the object.
