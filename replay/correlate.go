@@ -3,12 +3,14 @@ package replay
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"time"
 
 	"aftershock.dev/aftershock/correlate"
 	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/ingest/observation"
 	"aftershock.dev/aftershock/rules"
 )
 
@@ -34,6 +36,19 @@ const collectEvery = time.Hour
 
 // Correlate runs a new engine over the recording. The same recording, options and rules give the same result.
 func (r *Recording) Correlate(ctx context.Context, opts correlate.Options, set *rules.Set, window Window) (Result, error) {
+	result, err := correlateAll(ctx, r.stream(r.whole(), window.Until), opts, set, window)
+	return r.dated(result, window), err
+}
+
+func (r *Recording) dated(result Result, window Window) Result {
+	result.From, result.To = later(r.summary.From, window.Since), r.summary.To
+	if !window.Until.IsZero() && window.Until.Before(result.To) {
+		result.To = window.Until
+	}
+	return result
+}
+
+func correlateAll(ctx context.Context, all iter.Seq2[*observation.Observation, error], opts correlate.Options, set *rules.Set, window Window) (Result, error) {
 	if onSignal := opts.OnSignal; onSignal != nil {
 		opts.OnSignal = func(signal rules.Signal) {
 			if !signal.Time.Before(window.Since) {
@@ -56,7 +71,7 @@ func (r *Recording) Correlate(ctx context.Context, opts correlate.Options, set *
 		}
 	}
 	var due time.Time
-	for o, err := range r.through(window.Until) {
+	for o, err := range all {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return Result{}, err
 		}
@@ -71,12 +86,7 @@ func (r *Recording) Correlate(ctx context.Context, opts correlate.Options, set *
 	collect(engine.Updates())
 	collect(engine.Incidents())
 
-	result := Result{From: later(r.summary.From, window.Since), To: r.summary.To, Health: engine.Health()}
-	if !window.Until.IsZero() && window.Until.Before(result.To) {
-		result.To = window.Until
-	}
-	result.Incidents = slices.SortedFunc(maps.Values(latest), func(a, b incident.Incident) int {
+	return Result{Health: engine.Health(), Incidents: slices.SortedFunc(maps.Values(latest), func(a, b incident.Incident) int {
 		return cmp.Or(a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID))
-	})
-	return result, nil
+	})}, nil
 }

@@ -36,15 +36,22 @@ type Options struct {
 }
 
 // defaultRunSize is the size of the sorted runs. Two of them are in memory at most.
-const defaultRunSize = 8 << 20
+const defaultRunSize = 4 << 20
 
 // Recording is what some stored files hold, sorted. What does not fit in memory is in a temporary file until Close.
 type Recording struct {
 	// facts are sorted by time, and baseline, the objects from dumps, by resource version.
 	facts, baseline *spill.Sorter
-	marks
-	summary    Summary
+	outline
 	duplicates atomic.Int64
+}
+
+// outline is what is known of the files, besides their observations, at some point of reading them.
+type outline struct {
+	marks
+	summary Summary
+	// horizon is the time before which no more facts are expected. It is zero once all is read.
+	horizon time.Time
 }
 
 // marks is what the order of the stream depends on, gathered while reading.
@@ -71,32 +78,14 @@ func (e *NothingReadError) Error() string {
 
 // Read reads files, folders, archives and "-" in any form, on every core. Whatever cannot be read is skipped
 // and put in the Summary. A path that does not exist is an error, and input that gives nothing a *NothingReadError.
-func Read(ctx context.Context, paths []string, opts Options) (_ *Recording, err error) {
-	set, err := inputs.Find(paths)
+func Read(ctx context.Context, paths []string, opts Options) (*Recording, error) {
+	r, err := newReader(paths, opts)
 	if err != nil {
 		return nil, err
 	}
-	if opts.Redactor == nil {
-		if opts.Redactor, err = decode.NewRedactor(nil, nil); err != nil {
-			return nil, err
-		}
-	}
-	size := cmp.Or(opts.runSize, defaultRunSize)
-	r := &reader{Options: opts, rec: &Recording{facts: spill.NewSorter(size), baseline: spill.NewSorter(size)}}
-	defer func() {
-		if err != nil {
-			_ = r.rec.Close()
-		}
-	}()
-	if err := r.run(ctx, set); err != nil {
+	if err := r.read(ctx); err != nil {
+		_ = r.rec.Close()
 		return nil, err
-	}
-	if err := errors.Join(r.rec.facts.Finish(), r.rec.baseline.Finish()); err != nil {
-		return nil, err
-	}
-	var usable bool
-	if r.rec.summary, usable = summarize(r.inputs, r.rec.marks); !usable {
-		return nil, &NothingReadError{Summary: r.rec.summary}
 	}
 	return r.rec, nil
 }
@@ -125,19 +114,57 @@ type input struct {
 type job struct {
 	input *input
 	piece *decode.Piece
+	// last says that all other files have been read.
+	last bool
 }
 
 // reader cuts inputs into pieces on one goroutine, and decodes the pieces on all.
 type reader struct {
 	Options
-	rec    *Recording
+	set  *inputs.Set
+	rec  *Recording
+	send func(job) error
+	// onRun, if set, is told of each sorted run that is written while the last file is read.
+	onRun func(outline)
+
+	// mu guards the fields below, and the inputs.
+	mu     sync.Mutex
 	inputs []*input
-	send   func(job) error
-	// mu guards the inputs' tallies and the recording's marks.
-	mu sync.Mutex
+	marks  marks
+	runs   int
 }
 
-func (r *reader) run(ctx context.Context, set *inputs.Set) error {
+func newReader(paths []string, opts Options) (*reader, error) {
+	set, err := inputs.Find(paths)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Redactor == nil {
+		if opts.Redactor, err = decode.NewRedactor(nil, nil); err != nil {
+			return nil, err
+		}
+	}
+	size := cmp.Or(opts.runSize, defaultRunSize)
+	return &reader{Options: opts, set: set, rec: &Recording{facts: spill.NewSorter(size), baseline: spill.NewSorter(size)}}, nil
+}
+
+// read fills the recording.
+func (r *reader) read(ctx context.Context) error {
+	if err := r.decodeAll(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(r.rec.facts.Finish(), r.rec.baseline.Finish()); err != nil {
+		return err
+	}
+	summary, usable := summarize(r.inputs, r.marks)
+	if !usable {
+		return &NothingReadError{Summary: summary}
+	}
+	r.rec.outline = outline{marks: r.marks, summary: summary}
+	return nil
+}
+
+func (r *reader) decodeAll(ctx context.Context) error {
 	workers := runtime.GOMAXPROCS(0)
 	jobs := make(chan job, 2)
 	group, ctx := errgroup.WithContext(ctx)
@@ -155,9 +182,9 @@ func (r *reader) run(ctx context.Context, set *inputs.Set) error {
 	group.Go(func() error {
 		defer close(jobs)
 		var done int64
-		return set.Walk(ctx, r.Stdin, func(n int) {
+		return r.set.Walk(ctx, r.Stdin, func(n int) {
 			if done += int64(n); r.Progress != nil {
-				r.Progress(done, set.Size)
+				r.Progress(done, r.set.Size)
 			}
 		}, r)
 	})
@@ -172,12 +199,16 @@ func (r *reader) add(name string) *input {
 
 // Read implements inputs.Visitor.
 func (r *reader) Read(name string, data io.Reader) error {
+	r.mu.Lock()
 	in := r.add(name)
-	return decode.Split(filepath.ToSlash(name), data, func(p *decode.Piece) error { return r.send(job{in, p}) })
+	r.mu.Unlock()
+	return decode.Split(filepath.ToSlash(name), data, func(p *decode.Piece) error { return r.send(job{in, p, name == r.set.Last}) })
 }
 
 // Refuse implements inputs.Visitor.
 func (r *reader) Refuse(name string, cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if len(r.inputs) == 0 || r.inputs[len(r.inputs)-1].name != name {
 		r.add(name)
 	}
@@ -198,10 +229,15 @@ func (r *reader) work(jobs <-chan job) error {
 		})
 		r.mu.Lock()
 		j.input.tally.Add(tally)
-		r.rec.marks.add(seen)
+		r.marks.add(seen)
 		r.mu.Unlock()
 		if err := errors.Join(r.rec.facts.Take(&facts), r.rec.baseline.Take(&baseline)); err != nil {
 			return err
+		}
+		if j.last && r.onRun != nil {
+			if err := r.announceRun(); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

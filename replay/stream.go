@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,20 +22,23 @@ import (
 // The same files and key always give the same sequence. It can be gone through any number of times, and the
 // caller may keep what it yields. An error ends it.
 func (r *Recording) Observations() iter.Seq2[*observation.Observation, error] {
-	return r.through(time.Time{})
+	return r.stream(r.whole(), time.Time{})
 }
+
+func (r *Recording) whole() iter.Seq[outline] { return slices.Values([]outline{r.outline}) }
 
 const streamBatch = 256
 
-// through is Observations up to a time, or without end if that is zero. Merging runs beside the caller.
-func (r *Recording) through(until time.Time) iter.Seq2[*observation.Observation, error] {
+// stream is Observations up to a time, or without end if that is zero. It goes as far as each outline allows, and
+// ends with spill.ErrOvertaken if one shows that it went wrong. Merging runs beside the caller.
+func (r *Recording) stream(outlines iter.Seq[outline], until time.Time) iter.Seq2[*observation.Observation, error] {
 	return func(yield func(*observation.Observation, error) bool) {
 		batches, stop := make(chan []*observation.Observation, 8), make(chan struct{})
-		s := stream{rec: r, until: until, batches: batches, stop: stop}
+		s := stream{rec: r, facts: r.facts.Cursor(), baseline: r.baseline.Cursor(), until: until, batches: batches, stop: stop}
 		var err error
 		go func() {
 			defer close(batches)
-			err = s.run()
+			err = s.run(outlines)
 		}()
 		defer func() {
 			close(stop)
@@ -56,7 +60,12 @@ func (r *Recording) through(until time.Time) iter.Seq2[*observation.Observation,
 
 // stream is one pass over a recording.
 type stream struct {
-	rec     *Recording
+	rec *Recording
+	outline
+	facts, baseline *spill.Cursor
+	// start is zero until the first observation is sent.
+	start time.Time
+
 	until   time.Time
 	batches chan<- []*observation.Observation
 	stop    <-chan struct{}
@@ -68,9 +77,9 @@ type stream struct {
 	counter           decode.Counter
 	twins             map[twinKey]*decode.Twins
 
-	baseline *spill.Cursor
-	// object is the next one from the dumps.
-	object *observation.Observation
+	// object is the next one from the dumps, and highest the highest resource version that a write has left.
+	object  *observation.Observation
+	highest uint64
 
 	// previous is the ID of the last fact. Of that fact, copies counts those in each input, and sent those passed on.
 	previous   string
@@ -84,68 +93,96 @@ type twinKey struct {
 	pod   string
 }
 
-func (s *stream) run() error {
-	facts, err := s.rec.facts.Cursor()
-	if err != nil {
-		return err
-	}
-	key, o, err := facts.Next()
-	if err != nil {
-		return err
-	}
-	// An Event's first repeat may be older than any record.
-	start, end := s.rec.period()
-	if o != nil && o.Time.Before(start) {
-		start = o.Time
-	}
-	if !s.until.IsZero() && s.until.Before(end) {
-		end = s.until
-	}
-	if start.After(end) {
-		return nil
-	}
-	if err := s.begin(start); err != nil {
-		return err
-	}
-	for o != nil && !o.Time.After(end) && !s.stopped {
-		if err := s.fact(key, o); err != nil {
+func (s *stream) run(outlines iter.Seq[outline]) error {
+	var end time.Time
+	for next := range outlines {
+		if err := s.facts.Update(); err != nil {
 			return err
 		}
-		if key, o, err = facts.Next(); err != nil {
+		if !s.start.IsZero() && !s.agrees(next) {
+			return spill.ErrOvertaken
+		}
+		s.outline = next
+		_, end = next.period()
+		for _, limit := range [...]time.Time{s.until, next.horizon} {
+			if !limit.IsZero() && limit.Before(end) {
+				end = limit
+			}
+		}
+		if err := s.sendThrough(end); err != nil || s.stopped {
 			return err
 		}
 	}
-	s.advance(end)
-	s.flushCounts()
-	s.heartbeats(end, end)
-	s.flush()
+	if !s.start.IsZero() {
+		s.advance(end)
+		s.flushCounts()
+		s.heartbeats(end, end)
+		s.flush()
+	}
 	s.rec.duplicates.Store(s.duplicates)
 	return nil
 }
 
+// agrees reports whether what was sent so far would also have been sent under a later outline.
+func (s *stream) agrees(next outline) bool {
+	return next.summary.From.Equal(s.summary.From) && next.oldest == s.oldest && next.summary.Objects == s.baseline.Len() &&
+		slices.EqualFunc(next.summary.Sources, s.summary.Sources, func(a, b Source) bool { return a.Name == b.Name }) &&
+		(s.object == nil || s.highest < next.newest)
+}
+
 // period is the span of the records. Dumps have no time of their own, so alone they stand at their latest one.
-func (r *Recording) period() (from, to time.Time) {
-	if !r.summary.From.IsZero() {
-		return r.summary.From, r.summary.To
+func (o outline) period() (from, to time.Time) {
+	if !o.summary.From.IsZero() {
+		return o.summary.From, o.summary.To
 	}
-	at := cmp.Or(r.dumped, time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC))
+	at := cmp.Or(o.dumped, time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC))
 	return at, at
+}
+
+func (s *stream) sendThrough(end time.Time) error {
+	if s.start.IsZero() {
+		start, _ := s.period()
+		// An Event's first repeat may be older than any record.
+		if first, ok := s.facts.Peek(); ok && first.Time < start.UnixNano() {
+			start = time.Unix(0, first.Time).UTC()
+		}
+		if start.After(end) {
+			return nil
+		}
+		if err := s.begin(start); err != nil {
+			return err
+		}
+	}
+	for key, ok := s.facts.Peek(); ok && key.Time <= end.UnixNano() && !s.stopped; key, ok = s.facts.Peek() {
+		o, err := s.facts.Next()
+		if err == nil {
+			err = s.fact(key, o)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *stream) begin(start time.Time) (err error) {
 	s.copies, s.twins = make(map[uint32]int), make(map[twinKey]*decode.Twins)
-	s.active = start
+	s.start, s.active = start, start
 	s.heartbeats(start, start.Add(-1))
-	if s.baseline, err = s.rec.baseline.Cursor(); err != nil {
+	if err = s.baseline.Update(); err != nil {
 		return err
 	}
-	if _, s.object, err = s.baseline.Next(); err != nil {
+	if s.object, err = s.baseline.Next(); err != nil {
 		return err
 	}
-	return s.objectsBelow(cmp.Or(s.rec.oldest, math.MaxUint64))
+	return s.objectsBelow(cmp.Or(s.oldest, math.MaxUint64))
 }
 
 func (s *stream) fact(key spill.Key, o *observation.Observation) error {
+	// Only a fact that was read after the stream began can be earlier than that.
+	if o.Time.Before(s.now) {
+		return spill.ErrOvertaken
+	}
 	if s.repeats(key, o) {
 		s.duplicates++
 		return nil
@@ -173,7 +210,7 @@ func (s *stream) fact(key spill.Key, o *observation.Observation) error {
 	}
 	s.send(o)
 	// No later write can place what is newer than the newest.
-	if v != 0 && v == s.rec.newest {
+	if s.highest = max(s.highest, v); v != 0 && v == s.newest && s.horizon.IsZero() {
 		return s.objectsBelow(math.MaxUint64)
 	}
 	return nil
@@ -207,7 +244,7 @@ func (s *stream) objectsBelow(limit uint64) (err error) {
 		s.object.Time = s.now
 		s.send(s.object)
 		for {
-			if _, s.object, err = s.baseline.Next(); err != nil {
+			if s.object, err = s.baseline.Next(); err != nil {
 				return err
 			}
 			if s.object == nil || s.object.ID != id {
@@ -257,7 +294,7 @@ func (s *stream) flushCounts() {
 func (s *stream) heartbeats(at, through time.Time) {
 	s.now, s.beat = at, at
 	stamp := "/" + strconv.FormatInt(through.UnixNano(), 36)
-	for _, source := range s.rec.summary.Sources {
+	for _, source := range s.summary.Sources {
 		s.send(&observation.Observation{
 			ID:        "heartbeat/" + string(source.Name) + stamp,
 			Source:    source.Name,

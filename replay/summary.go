@@ -2,6 +2,7 @@ package replay
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -97,17 +98,20 @@ func summarize(all []*input, seen marks) (s Summary, usable bool) {
 	s.Sources, s.Skipped = []Source{}, []Skip{}
 	var total decode.Tally
 	for _, in := range all {
-		t := &in.tally
+		// The input may still be being read, so a copy is settled.
+		var t decode.Tally
+		t.Add(in.tally)
 		t.Settle()
 		if t.Known || t.Records > 0 {
 			s.Files++
 		}
-		s.Skipped = append(s.Skipped, in.skips()...)
+		s.Skipped = append(s.Skipped, in.skips(&t)...)
 		if s.Unreadable += t.Unreadable; in.refusal != nil {
 			s.Unreadable++
 		}
-		total.Add(*t)
+		total.Add(t)
 	}
+	slices.SortStableFunc(s.Skipped, func(a, b Skip) int { return strings.Compare(a.File, b.File) })
 	s.Records, s.Objects = total.Records, total.Sources[observation.SourceObjects]
 	s.From, s.To = total.First, total.Last
 	for _, name := range [...]observation.Source{
@@ -130,9 +134,8 @@ func summarize(all []*input, seen marks) (s Summary, usable bool) {
 	return s, !s.From.IsZero() || s.Objects > 0 || (total.Known && len(s.Skipped) == 0)
 }
 
-func (in *input) skips() []Skip {
+func (in *input) skips(t *decode.Tally) []Skip {
 	var all []Skip
-	t := &in.tally
 	for _, skip := range t.Skips {
 		s := Skip{File: in.name, Reason: skip.Reason, Unreadable: skip.Unreadable, Count: skip.Count, Detail: skip.Places[0].Detail}
 		for _, place := range skip.Places {

@@ -13,12 +13,13 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"aftershock.dev/aftershock/cmd/internal/config"
 	"aftershock.dev/aftershock/correlate"
 	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/ingest/decode"
 	"aftershock.dev/aftershock/replay"
 	"aftershock.dev/aftershock/rules"
 	"aftershock.dev/aftershock/sinks"
@@ -27,10 +28,13 @@ import (
 // replayCommand is the flags of aftershock replay.
 type replayCommand struct {
 	*process
-	output, cluster, failOn, summary string
-	rules, compare                   []string
-	since, until                     moment
-	signals                          bool
+	output, config, cluster, failOn, summary string
+	rules, compare                           []string
+	since, until                             moment
+	signals, export                          bool
+
+	// redactor is nil until a configuration is loaded.
+	redactor *decode.Redactor
 }
 
 func newReplayCommand(p *process) *cobra.Command {
@@ -62,13 +66,16 @@ and can be mixed, overlap and come in any order. Nothing is sent anywhere unless
 	flags.StringVarP(&c.output, "output", "o", "text", "the `format`: text, json, markdown or html")
 	flags.StringArrayVar(&c.rules, "rules", nil, "a file or folder of rules at `PATH`, besides the built-in ones; can be repeated")
 	flags.StringArrayVar(&c.compare, "compare", nil, "show the incidents that `RULES`, in place of --rules, would add, lose or change; can be repeated")
+	flags.StringVar(&c.config, "config", "", "take the cluster's name, rules, correlation and redaction from the configuration `FILE` of run")
 	flags.StringVar(&c.cluster, "cluster", "", "the cluster's `NAME` in the report (default \"default\")")
 	flags.StringVar(&c.failOn, "fail-on", "", "exit with 1 if an incident has this `SEVERITY` or more: info, warning or critical")
 	flags.Var(&c.since, "since", "leave out incidents that ended before `TIME`: RFC 3339, a date and time in UTC, or a span before the last record, such as 2h")
 	flags.Var(&c.until, "until", "stop at `TIME`, written as for --since")
 	flags.BoolVar(&c.signals, "signals", false, "print what the rules see, as JSON lines, in place of incidents")
 	flags.StringVar(&c.summary, "summary", "", "write the counts of what was read and skipped to `FILE`, as JSON")
+	flags.BoolVar(&c.export, "export-traces", false, "also send each incident's trace to OTEL_EXPORTER_OTLP_ENDPOINT")
 	cmd.MarkFlagsMutuallyExclusive("signals", "compare")
+	cmd.MarkFlagsMutuallyExclusive("export-traces", "compare")
 	for name, values := range map[string][]string{"output": replayFormats(), "fail-on": {"info", "warning", "critical"}} {
 		_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)) // Both flags exist.
 	}
@@ -89,47 +96,61 @@ func (c *replayCommand) validate() error {
 	return nil
 }
 
+// replayJob is what the flags and the configuration file ask for.
+type replayJob struct {
+	engine        correlate.Options
+	set, proposed *rules.Set
+}
+
+func (c *replayCommand) job() (j replayJob, err error) {
+	// The environment holds only settings for delivery.
+	settings, err := config.Load(c.config, func(string) string { return "" })
+	if err != nil {
+		return j, err
+	}
+	if c.redactor, err = decode.NewRedactor(nil, settings.Redaction.AllowConfigMaps); err != nil {
+		return j, err
+	}
+	j.engine = correlate.Options{
+		Cluster: cmp.Or(c.cluster, settings.Cluster, "default"), Lateness: settings.Correlation.Lateness, Lookback: settings.Correlation.Lookback,
+		ClusterDNS: settings.Correlation.ClusterDNS, SystemNamespaces: settings.Correlation.SystemNamespaces,
+	}
+	if len(c.rules) > 0 {
+		settings.Rules.Paths = c.rules
+	}
+	if j.set, err = rules.Load(settings.Rules.Paths...); err == nil && len(c.compare) > 0 {
+		j.proposed, err = rules.Load(c.compare...)
+	}
+	return j, err
+}
+
 func (c *replayCommand) run(ctx context.Context, paths []string) error {
-	set, err := rules.Load(c.rules...)
+	j, err := c.job()
 	if err != nil {
 		return err
-	}
-	var proposed *rules.Set
-	if len(c.compare) > 0 {
-		if proposed, err = rules.Load(c.compare...); err != nil {
-			return err
-		}
 	}
 	// Little is live at any moment, so a slightly larger heap saves most of the collector's work.
 	if c.getenv("GOGC") == "" {
 		defer debug.SetGCPercent(debug.SetGCPercent(200))
 	}
-	rec, err := c.read(ctx, paths)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = rec.Close() }()
-	window, err := c.window(rec.Summary())
-	if err != nil {
-		return err
-	}
-
 	out := bufio.NewWriter(c.stdout)
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
-	opts := correlate.Options{Cluster: cmp.Or(c.cluster, "default")}
 	if c.signals {
-		opts.OnSignal = func(signal rules.Signal) { _ = lines.Encode(signal) } // Flush returns a failure to write.
+		j.engine.OnSignal = func(signal rules.Signal) { _ = lines.Encode(signal) } // Flush returns a failure to write.
 	}
-	result, err := rec.Correlate(ctx, opts, set, window)
+	rec, result, err := c.replay(ctx, paths, j)
+	if rec != nil {
+		defer func() { _ = rec.Close() }()
+	}
 	if err != nil {
 		return err
 	}
 	found := result.Incidents
 	switch {
-	case proposed != nil:
+	case j.proposed != nil:
 		var other replay.Result
-		if other, err = rec.Correlate(ctx, opts, proposed, window); err == nil {
+		if other, err = c.correlate(ctx, rec, j.engine, j.proposed); err == nil {
 			found, err = c.writeDifferences(out, lines, result, other)
 		}
 	case !c.signals:
@@ -138,6 +159,11 @@ func (c *replayCommand) run(ctx context.Context, paths []string) error {
 	if err := cmp.Or(err, out.Flush(), c.account(rec.Summary(), result)); err != nil {
 		return err
 	}
+	if c.export {
+		if err := sinks.ExportTraces(ctx, sinks.Options{Getenv: c.getenv}, found); err != nil {
+			return err
+		}
+	}
 	if least := incident.Severity(c.failOn).Rank(); least > 0 &&
 		slices.ContainsFunc(found, func(one incident.Incident) bool { return one.Severity.Rank() >= least }) {
 		return errCheckFailed
@@ -145,33 +171,48 @@ func (c *replayCommand) run(ctx context.Context, paths []string) error {
 	return nil
 }
 
-func (c *replayCommand) read(ctx context.Context, paths []string) (*replay.Recording, error) {
-	progress, done := progressBar(c.stderr)
-	rec, err := replay.Read(ctx, paths, replay.Options{Stdin: c.stdin, Progress: progress})
-	done()
-	if nothing, ok := errors.AsType[*replay.NothingReadError](err); ok {
-		// The error itself gives a lone reason.
-		if lines := nothing.Summary.Sentences(); len(nothing.Summary.Skipped) > 1 {
-			c.note(lines[:len(lines)-1]...)
-		}
-		return nil, errors.Join(err, c.writeSummary(nothing.Summary))
+// replay may return a recording beside an error.
+func (c *replayCommand) replay(ctx context.Context, paths []string, j replayJob) (*replay.Recording, replay.Result, error) {
+	if c.since.text == "" && c.until.text == "" && !c.signals {
+		progress, erase := progressBar(c.stderr)
+		rec, result, err := replay.Run(ctx, paths, replay.Options{Redactor: c.redactor, Stdin: c.stdin, Progress: progress}, j.engine, j.set)
+		erase()
+		return rec, result, c.explain(err)
 	}
-	return rec, err
+	rec, err := c.read(ctx, paths)
+	if err != nil {
+		return nil, replay.Result{}, err
+	}
+	result, err := c.correlate(ctx, rec, j.engine, j.set)
+	return rec, result, err
 }
 
-// window refuses one that holds no record, as its empty report would pass for a healthy cluster.
-func (c *replayCommand) window(s replay.Summary) (replay.Window, error) {
-	w := replay.Window{Since: c.since.before(s.To), Until: c.until.before(s.To)}
-	switch {
-	case !w.Until.IsZero() && w.Until.Before(w.Since):
-		return w, errors.New("--until is before --since")
-	case s.From.IsZero():
-		return replay.Window{}, nil
-	case w.Since.After(s.To), !w.Until.IsZero() && w.Until.Before(s.From):
-		return w, fmt.Errorf("--since and --until leave nothing: the records run from %s to %s",
-			s.From.Format(time.RFC3339), s.To.Format(time.RFC3339))
+func (c *replayCommand) read(ctx context.Context, paths []string) (*replay.Recording, error) {
+	progress, erase := progressBar(c.stderr)
+	rec, err := replay.Read(ctx, paths, replay.Options{Redactor: c.redactor, Stdin: c.stdin, Progress: progress})
+	erase()
+	return rec, c.explain(err)
+}
+
+func (c *replayCommand) correlate(ctx context.Context, rec *replay.Recording, engine correlate.Options, set *rules.Set) (replay.Result, error) {
+	window, err := c.window(rec.Summary())
+	if err != nil {
+		return replay.Result{}, err
 	}
-	return w, nil
+	return rec.Correlate(ctx, engine, set, window)
+}
+
+// explain gives the account of input that held nothing to replay.
+func (c *replayCommand) explain(err error) error {
+	nothing, ok := errors.AsType[*replay.NothingReadError](err)
+	if !ok {
+		return err
+	}
+	// The error itself gives a lone reason.
+	if lines := nothing.Summary.Sentences(); len(nothing.Summary.Skipped) > 1 {
+		c.note(lines[:len(lines)-1]...)
+	}
+	return errors.Join(err, c.writeSummary(nothing.Summary))
 }
 
 func (c *replayCommand) writeReport(out io.Writer, lines *json.Encoder, s replay.Summary, result replay.Result) error {
@@ -258,36 +299,4 @@ func (c *replayCommand) writeSummary(s replay.Summary) error {
 		return fmt.Errorf("write the summary: %w", err)
 	}
 	return nil
-}
-
-// moment is a flag's time, or its span before the last record. A span is not counted from the present, so
-// that the same input gives the same report on any day.
-type moment struct {
-	text string
-	at   time.Time
-	ago  time.Duration
-}
-
-func (m *moment) String() string { return m.text }
-func (m *moment) Type() string   { return "time" }
-
-func (m *moment) Set(text string) error {
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		*m = moment{text: text, ago: ago}
-		return nil
-	}
-	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if at, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
-			*m = moment{text: text, at: at.UTC()}
-			return nil
-		}
-	}
-	return errors.New(`want a time such as 2026-03-01T22:00:00Z or "2026-03-01 22:00" (UTC), or a span such as 2h`)
-}
-
-func (m *moment) before(last time.Time) time.Time {
-	if m.text == "" || !m.at.IsZero() {
-		return m.at
-	}
-	return last.Add(-m.ago)
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Stdin is the path that stands for standard input.
@@ -27,16 +28,30 @@ type Set struct {
 	files []file
 	// Size is their size on disk, or -1 if one is a stream.
 	Size int64
+	// Last names the one that is visited last.
+	Last string
 }
 
 type file struct {
 	path string
 	// named says that the user gave this very path, so that failing to open it is an error.
 	named bool
+	size  int64
 	err   error
 }
 
-// Find lists the files under paths, each once, and those of a folder in the order of their names.
+// endless is the size of a stream.
+const endless = 1 << 50
+
+func (f file) name() string {
+	if f.named && f.path == Stdin {
+		return "stdin"
+	}
+	return f.path
+}
+
+// Find lists the files under paths, each once, and those of a folder in the order of their names. The largest,
+// or a stream, is moved to the end, so that all else is known while it is read.
 func Find(paths []string) (*Set, error) {
 	f := finder{seen: make(map[string]bool)}
 	for _, path := range paths {
@@ -44,24 +59,33 @@ func Find(paths []string) (*Set, error) {
 			return nil, err
 		}
 	}
-	if f.stream {
-		f.Size = -1
+	largest := 0
+	for i, one := range f.files {
+		if f.Size += one.size; one.size >= f.files[largest].size {
+			largest = i
+		}
+	}
+	if len(f.files) > 0 {
+		last := f.files[largest]
+		f.files, f.Last = append(slices.Delete(f.files, largest, largest+1), last), last.name()
+		if last.size == endless {
+			f.Size = -1
+		}
 	}
 	return &f.Set, nil
 }
 
 type finder struct {
 	Set
-	seen   map[string]bool
-	stream bool
+	seen map[string]bool
 }
 
 func (f *finder) add(path string, named bool) error {
 	if named && path == Stdin {
 		if !f.seen[Stdin] {
-			f.files = append(f.files, file{path: Stdin, named: true})
+			f.files = append(f.files, file{path: Stdin, named: true, size: endless})
 		}
-		f.seen[Stdin], f.stream = true, true
+		f.seen[Stdin] = true
 		return nil
 	}
 	info, err := os.Stat(path)
@@ -70,10 +94,10 @@ func (f *finder) add(path string, named bool) error {
 	case !f.first(path):
 	case info.IsDir():
 		err = f.folder(path)
-	case named || info.Mode().IsRegular():
-		f.files = append(f.files, file{path: path, named: named})
-		f.Size += info.Size()
-		f.stream = f.stream || !info.Mode().IsRegular()
+	case info.Mode().IsRegular():
+		f.files = append(f.files, file{path: path, named: named, size: info.Size()})
+	case named:
+		f.files = append(f.files, file{path: path, named: true, size: endless})
 	default:
 		err = errors.New("not a regular file")
 	}
@@ -138,7 +162,7 @@ func (w *walker) file(f file, stdin io.Reader) error {
 		if stdin == nil {
 			return errors.New("standard input is not available here")
 		}
-		return w.open("stdin", &stored{w: w, in: stdin}, 0)
+		return w.open(f.name(), &stored{w: w, in: stdin}, 0)
 	}
 	var in *os.File
 	err := f.err

@@ -6,9 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"container/heap"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -72,7 +70,7 @@ func (b *Batch) sort() {
 	slices.SortFunc(b.entries, func(x, y entry) int { return compare(&x.Key, &y.Key, b.data(x), b.data(y)) })
 }
 
-// Sorter takes batches from many goroutines, and after Finish can be read any number of times.
+// Sorter takes batches from many goroutines, and can be read any number of times.
 type Sorter struct {
 	runSize int
 
@@ -83,10 +81,16 @@ type Sorter struct {
 	spare   *Batch
 	file    *scratch.File
 	runs    []run
+	// finished says that current is sorted, and will not change.
+	finished bool
 }
 
 // run is a range of the file.
-type run struct{ offset, size int64 }
+type run struct {
+	offset, size int64
+	count        int
+	least        Key
+}
 
 // NewSorter returns a Sorter that keeps runs of about runSize bytes. It makes no file until one is full.
 func NewSorter(runSize int) *Sorter {
@@ -99,7 +103,7 @@ func (s *Sorter) Take(b *Batch) error {
 	into := s.current
 	// Growing step by step would copy a large run many times over.
 	if need := len(into.codec.out) + len(b.codec.out); need > cap(into.codec.out) && need > s.runSize/16 {
-		into.codec.out = slices.Grow(into.codec.out, s.runSize+len(b.codec.out)-len(into.codec.out))
+		into.codec.out = slices.Grow(into.codec.out, max(0, s.runSize-len(into.codec.out))+len(b.codec.out))
 	}
 	for _, e := range b.entries {
 		e.offset += len(into.codec.out)
@@ -107,15 +111,36 @@ func (s *Sorter) Take(b *Batch) error {
 	}
 	into.codec.out = append(into.codec.out, b.codec.out...)
 	b.reset()
-	if into.size() < s.runSize {
+	s.mu.Unlock()
+	return s.spill(s.runSize)
+}
+
+// Flush writes what has been taken as a run, however short, so that a Cursor sees it before Finish.
+func (s *Sorter) Flush() error { return s.spill(1) }
+
+// spill writes a run if at least so many bytes have gathered.
+func (s *Sorter) spill(bytes int) error {
+	s.mu.Lock()
+	full := s.current
+	if full.size() < bytes {
 		s.mu.Unlock()
 		return nil
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	s.current, s.spare = s.spare, into
+	s.current, s.spare = s.spare, full
 	s.mu.Unlock()
-	return s.write(into)
+	return s.write(full)
+}
+
+// Runs returns the number of runs written, and the least key in the latest.
+func (s *Sorter) Runs() (n int, least Key) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if len(s.runs) == 0 {
+		return 0, Key{}
+	}
+	return len(s.runs), s.runs[len(s.runs)-1].least
 }
 
 func (s *Sorter) write(b *Batch) (err error) {
@@ -126,12 +151,12 @@ func (s *Sorter) write(b *Batch) (err error) {
 		}
 	}
 	b.sort()
-	var next run
+	next := run{count: len(b.entries), least: b.entries[0].Key}
 	if len(s.runs) > 0 {
 		last := s.runs[len(s.runs)-1]
 		next.offset = last.offset + last.size
 	}
-	w := bufio.NewWriterSize(s.file, 256<<10)
+	w := bufio.NewWriterSize(io.NewOffsetWriter(s.file, next.offset), 256<<10)
 	for _, e := range b.entries {
 		header := binary.LittleEndian.AppendUint64(w.AvailableBuffer(), uint64(e.Time))
 		header = binary.LittleEndian.AppendUint64(header, e.Rank)
@@ -148,16 +173,21 @@ func (s *Sorter) write(b *Batch) (err error) {
 	return nil
 }
 
-// Finish ends the input.
+// Finish ends the input. No call of Take may be under way.
 func (s *Sorter) Finish() error {
-	s.spare = nil
-	if s.file == nil {
-		s.current.sort()
-		return nil
+	if runs, _ := s.Runs(); runs > 0 {
+		if err := s.Flush(); err != nil {
+			return err
+		}
 	}
-	err := s.write(s.current)
-	s.current = &Batch{}
-	return err
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if len(s.runs) > 0 {
+		s.current = &Batch{}
+	}
+	s.current.sort()
+	s.spare, s.finished = nil, true
+	return nil
 }
 
 // Close removes the temporary file.
@@ -166,98 +196,4 @@ func (s *Sorter) Close() error {
 		return nil
 	}
 	return s.file.Close()
-}
-
-// Cursor reads a finished Sorter in order.
-type Cursor struct {
-	memory *Batch
-	next   int
-	heap   runHeap
-}
-
-type runReader struct {
-	in   *bufio.Reader
-	key  Key
-	data []byte
-}
-
-// mergeMemory is shared out among the runs' read buffers.
-const mergeMemory = 8 << 20
-
-// Cursor starts at the least observation.
-func (s *Sorter) Cursor() (*Cursor, error) {
-	c := &Cursor{memory: s.current}
-	for _, r := range s.runs {
-		size := min(max(mergeMemory/len(s.runs), 4<<10), 128<<10)
-		reader := &runReader{in: bufio.NewReaderSize(io.NewSectionReader(s.file, r.offset, r.size), size)}
-		if more, err := reader.advance(); err != nil {
-			return nil, err
-		} else if more {
-			heap.Push(&c.heap, reader)
-		}
-	}
-	return c, nil
-}
-
-func (r *runReader) advance() (more bool, err error) {
-	header, err := r.in.Peek(headerSize)
-	if len(header) == 0 && errors.Is(err, io.EOF) {
-		return false, nil
-	}
-	if err == nil {
-		r.key = Key{
-			Time:  int64(binary.LittleEndian.Uint64(header)),
-			Rank:  binary.LittleEndian.Uint64(header[8:]),
-			Input: binary.LittleEndian.Uint32(header[16:]),
-		}
-		size := int(binary.LittleEndian.Uint32(header[20:]))
-		r.data = slices.Grow(r.data[:0], size)[:size]
-		_, _ = r.in.Discard(headerSize) // They were just peeked at.
-		_, err = io.ReadFull(r.in, r.data)
-	}
-	if err != nil {
-		return false, fmt.Errorf("read a temporary file: %w", err)
-	}
-	return true, nil
-}
-
-// Next returns the next observation, or nil at the end.
-func (c *Cursor) Next() (Key, *observation.Observation, error) {
-	if c.next < len(c.memory.entries) {
-		e := c.memory.entries[c.next]
-		c.next++
-		return e.Key, read(c.memory.data(e)), nil
-	}
-	if len(c.heap) == 0 {
-		return Key{}, nil, nil
-	}
-	least := c.heap[0]
-	key, o := least.key, read(least.data)
-	more, err := least.advance()
-	if more {
-		heap.Fix(&c.heap, 0)
-	} else {
-		heap.Pop(&c.heap)
-	}
-	return key, o, err
-}
-
-// runHeap holds the runs that have more, for container/heap.
-type runHeap []*runReader
-
-func (h runHeap) Len() int           { return len(h) }
-func (h runHeap) Less(i, j int) bool { return compare(&h[i].key, &h[j].key, h[i].data, h[j].data) < 0 }
-func (h runHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *runHeap) Push(r any)        { *h = append(*h, r.(*runReader)) }
-
-func (h *runHeap) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
-}
-
-func read(data []byte) *observation.Observation {
-	o, c := new(observation.Observation), codec{reading: true, in: string(data)}
-	c.observation(o)
-	return o
 }

@@ -19,10 +19,11 @@ import (
 
 func drain(t *testing.T, s *spill.Sorter) (keys []spill.Key, all []*observation.Observation) {
 	require.NoError(t, s.Finish())
-	c, err := s.Cursor()
-	require.NoError(t, err)
+	c := s.Cursor()
+	require.NoError(t, c.Update())
 	for {
-		key, o, err := c.Next()
+		key, _ := c.Peek()
+		o, err := c.Next()
 		require.NoError(t, err)
 		if o == nil {
 			require.NoError(t, s.Close())
