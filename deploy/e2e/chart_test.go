@@ -77,6 +77,10 @@ func (l *lab) install(name, values string) *release {
 	return &release{l, name}
 }
 
+func (r *release) upgrade(value string) {
+	r.must("exec", "helm", "upgrade", r.name, r.path("deploy/chart"), "--namespace", "aftershock", "--reuse-values", "--set", value)
+}
+
 // pod gives a field of the release's first pod.
 func (r *release) pod(field string) string {
 	return r.peek("-n aftershock get pod " + r.name + "-0 -o jsonpath={" + field + "}")

@@ -49,7 +49,11 @@ func startLab(t *testing.T, settings ...string) *lab {
 	l.env = append(os.Environ(), "LAB_NAME="+name, "LAB_AUDIT_POLICY="+l.path("deploy/audit/policy.yaml"))
 	l.env = append(l.env, settings...)
 	t.Cleanup(func() { l.must("down") })
-	l.must("up")
+	// The lab's own deadlines can pass on a busy machine, which says nothing of Aftershock.
+	if _, err := l.try("up"); err != nil {
+		l.note("starting the lab again, after %v", err)
+		l.must("up")
+	}
 	l.note("the lab is up")
 	return l
 }
@@ -113,7 +117,12 @@ func (l *lab) apply(manifests string) {
 
 func (l *lab) await(what string, condition func() bool) {
 	l.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(time.Second / 2) {
+	l.awaitWithin(patience, what, condition)
+}
+
+func (l *lab) awaitWithin(limit time.Duration, what string, condition func() bool) {
+	l.Helper()
+	for deadline := time.Now().Add(limit); !condition(); time.Sleep(time.Second / 2) {
 		if time.Now().After(deadline) {
 			l.Fatalf("gave up waiting until %s", what)
 		}
@@ -188,14 +197,14 @@ func (l *lab) background(command *exec.Cmd) (kill func()) {
 	return kill
 }
 
-// play stages a scenario, calls ready, and returns as the acting begins.
-func (l *lab) play(scenario string, ready func()) {
+// play stages a scenario, calls ready, and returns as the acting begins. A folder gets the recording.
+func (l *lab) play(scenario string, ready func(), folder ...string) {
 	gate := filepath.Join(l.dir, "gate")
 	require.NoError(l, os.WriteFile(gate, []byte("#!/bin/sh\ntouch \"$0.staged\"\nuntil [ -e \"$0.open\" ]; do sleep 0.2; done\n"), 0o700))
-	command := exec.Command(l.path("deploy/lab/play"), scenario)
+	command := exec.Command(l.path("deploy/lab/play"), append([]string{scenario}, folder...)...)
 	command.Env = append(slices.Clone(l.env), "PLAY_READY="+gate, "TMPDIR="+l.dir)
 	l.background(command)
-	l.await(scenario+" is staged", func() bool {
+	l.awaitWithin(2*patience, scenario+" is staged", func() bool {
 		_, err := os.Stat(gate + ".staged")
 		return err == nil
 	})

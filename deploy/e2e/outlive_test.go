@@ -47,7 +47,7 @@ probe: {namespaces: [shop], names: [kubernetes.default.svc.cluster.local, api.ex
 	l.kubectl("-n shop rollout status deployment/aftershock-dns-probe --timeout=5m")
 	l.kubectl("-n kube-system rollout status daemonset/aftershock-audit-file --timeout=5m")
 	api := r.api()
-	l.await("the audit log has a new record", func() bool { return l.peek("get namespaces") != "" })
+	l.kubectl("get namespaces") // The forwarder begins at the end of the log.
 	api.awaitSources("objects", "events", "dns", "audit")
 	l.await("the heartbeat URL is pinged", func() bool { return out.pings.Load() > 1 })
 
@@ -56,6 +56,8 @@ probe: {namespaces: [shop], names: [kubernetes.default.svc.cluster.local, api.ex
 	apiServerDown(r, api, out)
 
 	r.checkMemory()
+	auditGoesSilent(r, api, out)
+
 	before := len(out.messages(""))
 	r.doctor("--send-test")
 	assert.Len(t, out.messages(""), before+1)
@@ -88,7 +90,7 @@ func dnsDownAndPodReplaced(r *release, api api, out *outside) {
 	uid := r.pod(".metadata.uid")
 	r.kubectl("-n aftershock delete pod aftershock-0")
 	uid = r.awaitPod(uid)
-	r.must("exec", "helm", "upgrade", r.name, r.path("deploy/chart"), "--namespace", "aftershock", "--reuse-values", "--set", "config.log.level=debug")
+	r.upgrade("config.log.level=debug")
 	r.awaitPod(uid)
 	api.awaitSources("objects", "events", "dns", "audit") // with the token and the certificate of the first install
 	require.Nil(r, api.awaitIncident("dns-probe-failing").ResolvedAt)
@@ -130,4 +132,22 @@ func apiServerDown(r *release, api api, out *outside) {
 	}
 	assert.ElementsMatch(r, []string{"source-silent: " + silence.Title, "flag-changed: The flag missed changed"}, fresh)
 	assert.Equal(r, pod+" 0", r.pod(".metadata.uid")+" "+r.pod(".status.containerStatuses[0].restartCount"))
+}
+
+// The forwarder goes away, which nothing announces.
+func auditGoesSilent(r *release, api api, out *outside) {
+	uid, before := r.pod(".metadata.uid"), len(api.incidents("source-silent"))
+	r.upgrade("config.sources.audit.silentAfter=20s")
+	r.awaitPod(uid)
+	r.kubectl("label node node-1 node-role.kubernetes.io/control-plane-")
+	r.await("the silence is an incident", func() bool { return len(api.incidents("source-silent")) > before })
+	message := out.awaitMessage(api.incidents("source-silent")[before].ID)
+	r.note("with no forwarder:\n%s", message.First)
+	assert.Contains(r, message.First, "audit source has gone silent")
+	report, err := r.try("kubectl", "-n", "aftershock", "exec", "aftershock-0", "--", "aftershock", "doctor")
+	assert.Error(r, err)
+	assert.Contains(r, report, "FAIL  Source audit: no audit record has arrived")
+
+	r.kubectl("label node node-1 node-role.kubernetes.io/control-plane=")
+	r.await("the thread says that the source is back", func() bool { return r.peek("get namespaces") != "" && out.resolved(message) })
 }
