@@ -187,7 +187,9 @@ func (d *Dispatcher) Status() []Status {
 func (d *Dispatcher) status() []deliver.Status {
 	all := d.engine.Status()
 	if d.buttons != nil {
-		all = append(all, d.buttons.Status())
+		status := d.buttons.Status()
+		status.Problem = d.secrets.scrub(status.Problem)
+		all = append(all, status)
 	}
 	return all
 }

@@ -50,7 +50,7 @@ func Check(ctx context.Context, o Options) []Finding {
 			Check(context.Context) []deliver.Finding
 		}); ok {
 			for _, finding := range checkable.Check(ctx) {
-				finding.Detail = w.scrub(finding.Detail)
+				finding.Detail = w.secrets.scrub(finding.Detail)
 				findings = append(findings, Finding(finding))
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -34,7 +33,7 @@ type wiring struct {
 	options  Options
 	settings compiled
 	links    link.Maker
-	secrets  []string
+	secrets  secrets
 
 	engine *deliver.Engine
 	// outside lists the destinations beyond this process, and reminded those that forget.
@@ -66,7 +65,9 @@ func wire(o Options, local ...deliver.Destination) (*wiring, error) {
 	if o.ExternalURL != "" && wording.WebURL(o.ExternalURL) == "" {
 		return nil, fmt.Errorf("external URL: %q is no http or https URL", o.ExternalURL)
 	}
-	w := &wiring{options: o.withDefaults(), settings: settings, secrets: []string{o.Token}}
+	w := &wiring{options: o.withDefaults(), settings: settings}
+	w.secrets.add(o.Token)
+	w.options.Log = slog.New(scrubbing{w.options.Log.Handler(), &w.secrets})
 	w.links = link.Maker{ExternalURL: o.ExternalURL, LocalURL: o.LocalURL, PortForward: o.PortForward, Token: o.Token}
 	if err := w.addTraces(); err != nil {
 		return nil, err
@@ -81,33 +82,15 @@ func wire(o Options, local ...deliver.Destination) (*wiring, error) {
 	if !chat && o.Stdout != nil {
 		local = append(local, &console.Console{Out: o.Stdout, Terminal: report.Terminal(o.Terminal), Ledger: o.Ledger, Links: w.links})
 	}
-	w.engine = deliver.NewEngine(w.options.Log, w.scrub, append(local, w.outside...)...)
+	w.engine = deliver.NewEngine(w.options.Log, w.secrets.scrub, append(local, w.outside...)...)
 	return w, nil
 }
 
 // secret reads a variable whose value must never be logged. A Secret made from a file often ends in a newline.
 func (w *wiring) secret(name string) string {
 	value := strings.TrimSpace(w.options.Getenv(name))
-	w.secrets = append(w.secrets, value)
+	w.secrets.add(value)
 	return value
-}
-
-// secretURL notes the parts of an address that may be secret.
-func (w *wiring) secretURL(address string) {
-	if parsed, err := url.Parse(address); err == nil {
-		password, _ := parsed.User.Password()
-		w.secrets = append(w.secrets, password, parsed.RawQuery, parsed.Path)
-	}
-}
-
-// scrub takes the secrets out of an error's text, into which a server may have echoed them.
-func (w *wiring) scrub(text string) string {
-	for _, secret := range w.secrets {
-		if len(secret) >= 8 {
-			text = strings.ReplaceAll(text, secret, "(redacted)")
-		}
-	}
-	return wording.Clip(wording.Clean(text), 500)
 }
 
 func (w *wiring) addTraces() error {
@@ -123,7 +106,8 @@ func (w *wiring) addTraces() error {
 	}
 	w.links.Exporting, w.links.Trace = true, w.settings.traceLink
 	w.traces = &trace.Exporter{Client: client, Ledger: w.options.Ledger, Links: w.links}
-	w.outside, w.secrets = append(w.outside, w.traces), append(w.secrets, client.Secrets...)
+	w.outside = append(w.outside, w.traces)
+	w.secrets.add(client.Secrets...)
 	return nil
 }
 
@@ -145,7 +129,7 @@ func (w *wiring) addSlack() (bool, error) {
 		if wording.WebURL(hook) == "" {
 			return false, errors.New("SLACK_WEBHOOK_URL: want an http or https URL")
 		}
-		w.secretURL(hook)
+		w.secrets.addURL(hook)
 		w.outside = append(w.outside, slack.NewHook(hook, config))
 		return true, nil
 	}
@@ -178,7 +162,7 @@ func (w *wiring) addAlertmanagers() error {
 				return &SettingError{fmt.Sprintf("alertmanagers[%d].tokenEnv", i), fmt.Errorf("%s is not set", s.TokenEnv)}
 			}
 		}
-		w.secretURL(s.URL)
+		w.secrets.addURL(s.URL)
 		w.outside, w.reminded = append(w.outside, a), append(w.reminded, a)
 	}
 	return nil
@@ -195,7 +179,7 @@ func (w *wiring) addWebhooks() error {
 		if err != nil {
 			return &SettingError{fmt.Sprintf("webhooks[%d].secretEnv", i), fmt.Errorf("%s: %w", variable, err)}
 		}
-		w.secretURL(s.URL)
+		w.secrets.addURL(s.URL)
 		w.outside = append(w.outside, &webhook.Webhook{
 			Label: w.settings.webhooks[i].name, When: w.settings.webhooks[i].when, URL: s.URL, Key: key,
 			Ledger: o.Ledger, Links: w.links, HTTP: o.HTTPClient, Log: o.Log,

@@ -55,7 +55,7 @@ func (s *Slack) call(method string, r *http.Request) answer {
 		return answer{code: "unknown_method"}
 	case known.scope != "" && !slices.Contains(s.scopes, known.scope):
 		return answer{code: "missing_scope", body: map[string]any{"needed": known.scope}}
-	case known.scope != "" && method != "chat.postMessage" && !s.limits[method].Allow():
+	case known.scope != "" && !strings.HasPrefix(method, "chat.post") && !s.limits[method].Allow():
 		return s.tooFast(method)
 	}
 	return known.serve(r)
@@ -110,10 +110,14 @@ func (s *Slack) add(room *room, m *Message) answer {
 	if !room.posts.Allow() {
 		return s.tooFast("posting in " + room.name)
 	}
+	s.store(room, m)
+	return answer{body: map[string]any{"channel": room.id, "ts": m.TS}}
+}
+
+func (s *Slack) store(room *room, m *Message) {
 	s.lastTS = max(s.lastTS+1, time.Now().UnixMicro())
 	m.Channel, m.TS, m.Posted, m.First = room.name, fmt.Sprintf("%d.%06d", s.lastTS/1e6, s.lastTS%1e6), time.Now(), m.Body
 	s.messages = append(s.messages, m)
-	return answer{body: map[string]any{"channel": room.id, "ts": m.TS}}
 }
 
 func (s *Slack) webhook(r *http.Request) answer {

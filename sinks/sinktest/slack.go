@@ -189,6 +189,15 @@ func (s *Slack) where(keep func(*Message) bool) []Message {
 	return kept
 }
 
+// Chatter adds n messages by other people to a channel.
+func (s *Slack) Chatter(channel string, n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for range n {
+		s.store(s.room(channel), &Message{Text: "chatter", Body: "chatter"})
+	}
+}
+
 // Delete removes a message, as a person might.
 func (s *Slack) Delete(message Message) {
 	s.mu.Lock()

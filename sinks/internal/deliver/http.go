@@ -30,7 +30,8 @@ func Sort(response *http.Response, fix string) error {
 	if code >= 200 && code < 300 {
 		return nil
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, 300)) // The status says enough if the body is lost.
+	// Far more is read than is ever shown: a secret that was cut in two could not be recognised and taken out.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 8<<10)) // The status says enough if the body is lost.
 	err := fmt.Errorf("HTTP %d %s", code, http.StatusText(code))
 	if text := strings.TrimSpace(wording.Clean(string(body))); text != "" {
 		err = fmt.Errorf("%w: %s", err, text)

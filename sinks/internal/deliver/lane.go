@@ -221,11 +221,17 @@ func (l *lane) fail(task *Task, queue []*Task, err error) {
 	l.resume = now.Add(wait)
 	l.status.Refused, l.status.Problem, l.status.Fix = refused, problem, fix
 
+	abandoned := 0
 	for _, waiting := range queue {
 		if !waiting.finished && waiting.Incident.State != incident.Open && now.Sub(waiting.Since) > patience {
 			log.Error("gave up on an incident that has ended", "incident", waiting.Incident.ID, "waited", patience)
 			l.status.Dropped++
 			waiting.Finish()
+			abandoned++
 		}
+	}
+	// Nothing may ever go there again, as to a mistyped channel, and then no success would end the alarm.
+	if abandoned > 0 && abandoned == len(l.tasks) {
+		l.failures, l.status.Refused, l.status.Problem, l.status.Fix = 0, false, "", ""
 	}
 }

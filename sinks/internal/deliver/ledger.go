@@ -11,6 +11,9 @@ import (
 	"sync"
 )
 
+// maxRecord is a little less than the largest message that NATS takes by default.
+const maxRecord = 1000 << 10
+
 // Ledger holds opaque values by key, with compare-and-swap. A key that is absent has revision zero.
 type Ledger interface {
 	Get(ctx context.Context, key string) (value []byte, revision uint64, err error)
@@ -61,6 +64,9 @@ func (r *Record[T]) Save(ctx context.Context) error {
 	data, err := json.Marshal(r.Value)
 	if err != nil {
 		return fmt.Errorf("encode ledger record: %w", err)
+	}
+	if len(data) > maxRecord {
+		return &Rejection{fmt.Errorf("a ledger record of %d bytes is too large", len(data))}
 	}
 	revision, err := r.ledger.Put(ctx, r.key, data, r.revision)
 	if err != nil {

@@ -3,6 +3,7 @@ package page
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"aftershock.dev/aftershock/correlate/incident"
@@ -55,12 +56,12 @@ func newChart(inc *incident.Incident) *chart {
 	changes, symptoms := chainRows(inc)
 	c.add("Changes", changes)
 	c.add("Symptoms", symptoms)
-	c.add("Response", responseRows(inc))
+	c.add("Response", byTime(responseRows(inc)))
 	var weighed []row
 	for _, suspect := range inc.Suspects {
 		weighed = append(weighed, row{Class: "weighed", Text: suspect.Summary, start: suspect.Time})
 	}
-	c.add("Not blamed", weighed)
+	c.add("Not blamed", byTime(weighed))
 	c.fit(inc)
 	for _, lane := range c.Lanes {
 		for i := range lane.Rows {
@@ -113,6 +114,11 @@ func responseRows(inc *incident.Incident) []row {
 			rows = append(rows, r)
 		}
 	}
+	return rows
+}
+
+func byTime(rows []row) []row {
+	slices.SortStableFunc(rows, func(a, b row) int { return a.start.Compare(b.start) })
 	return rows
 }
 

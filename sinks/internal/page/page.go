@@ -57,6 +57,8 @@ func New() *Pages {
 		"detail":     func(inc *incident.Incident) Detail { return Detail{Incident: inc} },
 		"impact":     wording.Impact,
 		"join":       strings.Join,
+		"latest":     wording.Latest,
+		"lines":      func(text string) string { return strings.Join(wording.Lines(text), "\n") },
 		"next":       func(i int) int { return i + 1 },
 		"noCause":    func() string { return wording.NoCause },
 		"origin":     wording.Origin,

@@ -111,9 +111,9 @@ func Markdown(r Report) string {
 	}
 	for _, inc := range standing {
 		d.put("## %s", escape(inc.Title))
-		d.put("**%s.** Began %s, was detected %s later, and is %s. Incident %s, rule %s.",
+		d.put("**%s.** Began %s, and was detected %s later. %s. Incident %s, rule %s.",
 			escape(wording.Capital(inc.Severity)), wording.Stamp(inc.StartedAt), wording.Duration(inc.OpenedAt.Sub(inc.StartedAt)),
-			escape(wording.Outcome(inc)), code(inc.ID), code(inc.Rule))
+			escape(wording.Capital(wording.Outcome(inc))), code(inc.ID), code(inc.Rule))
 		d.cause(inc)
 		d.impact(inc)
 		d.timeline(inc)
@@ -233,8 +233,10 @@ func (d *draft) remedy(inc *incident.Incident) {
 			d.put("%s", escape(line))
 		}
 	}
-	for _, command := range inc.Commands {
-		d.put("%s:", escape(wording.Purpose(command)))
+	for i, command := range inc.Commands {
+		if i == 0 || command.Purpose != inc.Commands[i-1].Purpose {
+			d.put("%s:", escape(wording.Purpose(command)))
+		}
 		d.block("sh", []string{command.Line})
 	}
 	if link := wording.WebURL(inc.Runbook); link != "" {

@@ -122,8 +122,8 @@ func (s *screen) incident(inc *incident.Incident) {
 			s.paragraph(clock(moment.Time, inc), plain, moment.Text)
 		}
 	}
-	s.evidence(inc)
 	s.advice(inc)
+	s.evidence(inc)
 	s.label = "Unseen"
 	for _, unseen := range inc.Unseen {
 		s.paragraph("", plain, unseen)
@@ -153,6 +153,9 @@ func (s *screen) cause(inc *incident.Incident) {
 }
 
 func (s *screen) chain(inc *incident.Incident) {
+	if len(inc.Chain) == 1 && inc.Chain[0].Summary == inc.Title {
+		return
+	}
 	s.label = "Chain"
 	for _, step := range inc.Chain {
 		lead := clock(step.Time, inc)
@@ -193,14 +196,16 @@ func (s *screen) evidence(inc *incident.Incident) {
 	if impact := wording.Impact(inc); impact != "" {
 		s.paragraph("", plain, impact)
 	}
-	samples, _ := wording.First(inc.Evidence.Samples, shownSamples)
-	for _, sample := range samples {
+	for _, sample := range wording.Samples(inc, shownSamples) {
 		s.paragraph(clock(sample.Time, inc), faint, wording.Clip(wording.Clean(sample.Text), 300))
 	}
 	s.label = "Weighed"
 	suspects, rest := wording.First(inc.Suspects, shownSuspects)
-	for _, suspect := range suspects {
-		s.paragraph(clock(suspect.Time, inc), faint, suspect.Summary+": "+suspect.Reason)
+	for i, suspect := range suspects {
+		if reason := wording.Reason(suspects, i); reason != "" {
+			s.paragraph("", faint, reason)
+		}
+		s.paragraph(clock(suspect.Time, inc), faint, suspect.Summary)
 	}
 	s.more("", rest)
 }
@@ -233,7 +238,7 @@ func (t Terminal) Text(r Report) string {
 	for _, line := range wrap(r.Headline(), s.Width) {
 		s.WriteString(s.paint(bold, line) + "\n")
 	}
-	s.label = "Read"
+	s.label = "Input"
 	for _, read := range r.Read {
 		s.paragraph("", plain, read)
 	}

@@ -63,14 +63,27 @@ func (l *literals) Visit(node *ast.Node) {
 		l.info = l.info || node.Value == string(incident.Info)
 	case *ast.BinaryNode:
 		name, _ := node.Left.(*ast.IdentifierNode)
-		value, _ := node.Right.(*ast.StringNode)
-		if name != nil && value != nil && name.Value == "severity" {
-			switch {
-			case node.Operator == "<" || node.Operator == "<=" || node.Operator == ">" || node.Operator == ">=":
-				l.err = fmt.Errorf(`%s would compare severities as text: write severity in ["warning", "critical"]`, node.Operator)
-			case (node.Operator == "==" || node.Operator == "!=") && incident.Severity(value.Value).Rank() == 0:
-				l.err = fmt.Errorf("%q is no severity: use info, warning or critical", value.Value)
-			}
+		if name == nil || name.Value != "severity" {
+			return
+		}
+		switch node.Operator {
+		case "<", "<=", ">", ">=":
+			l.err = fmt.Errorf(`%s would compare severities as text: write severity in ["warning", "critical"]`, node.Operator)
+		case "==", "!=", "in":
+			l.severities(node.Right)
+		}
+	}
+}
+
+func (l *literals) severities(node ast.Node) {
+	switch node := node.(type) {
+	case *ast.ArrayNode:
+		for _, element := range node.Nodes {
+			l.severities(element)
+		}
+	case *ast.StringNode:
+		if incident.Severity(node.Value).Rank() == 0 {
+			l.err = fmt.Errorf("%q is no severity: use info, warning or critical", node.Value)
 		}
 	}
 }

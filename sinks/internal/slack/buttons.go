@@ -25,7 +25,7 @@ const (
 	// reconnectAfter is the wait after Slack has turned the app token away.
 	reconnectAfter = time.Minute
 	// maxPresses bounds the presses that are being published at once.
-	maxPresses = 16
+	maxPresses = 64
 )
 
 // buttons carry the action as their ID, and "INCIDENT CLUSTER" as their value, so that any process can act on a press.
@@ -127,11 +127,17 @@ func (b *Buttons) Run(ctx context.Context) {
 		case *api.ConnectionErrorEvent:
 			b.report(data.ErrorObj)
 		case api.InteractionCallback:
-			slots <- struct{}{}
-			running.Go(func() {
-				defer func() { <-slots }()
-				b.press(ctx, &data)
-			})
+			select {
+			case slots <- struct{}{}:
+				running.Go(func() {
+					defer func() { <-slots }()
+					b.press(ctx, &data)
+				})
+			default:
+				// To wait for a slot would leave the next envelopes unacknowledged.
+				b.workspace.Log.Error("a press of a Slack button is dropped: too many are being recorded", "user", data.User.Name)
+				b.count(false)
+			}
 		}
 	}
 }
@@ -157,7 +163,7 @@ func (b *Buttons) press(ctx context.Context, callback *api.InteractionCallback) 
 		publishCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
 		err := b.publish(publishCtx, cluster, control)
 		cancel()
-		b.count(err)
+		b.count(err == nil)
 		if err == nil {
 			continue
 		}
@@ -169,12 +175,12 @@ func (b *Buttons) press(ctx context.Context, callback *api.InteractionCallback) 
 	}
 }
 
-func (b *Buttons) count(err error) {
+func (b *Buttons) count(recorded bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if err != nil {
-		b.status.Dropped++
-	} else {
+	if recorded {
 		b.status.Sent++
+	} else {
+		b.status.Dropped++
 	}
 }

@@ -26,7 +26,7 @@ func unsent(err error) bool {
 	case "fatal_error", "internal_error":
 		return false
 	case "":
-		return limited || status.Code >= 400 && status.Code < 500 || network != nil && network.Op == "dial"
+		return limited || status.Code >= 300 && status.Code < 500 || network != nil && network.Op == "dial"
 	}
 	return true
 }
@@ -79,7 +79,7 @@ func classify(method, channel string, err error) error {
 		answer, _ := errors.AsType[api.SlackErrorResponse](err)
 		fix = scopeFix(answer.Needed)
 	}
-	if status, _ := errors.AsType[api.StatusCodeError](err); status.Code == http.StatusNotFound || status.Code == http.StatusForbidden {
+	if status, _ := errors.AsType[api.StatusCodeError](err); misdirected(status.Code) {
 		fix = "Check SLACK_API_URL, and any proxy on the way to Slack."
 	}
 	switch {
@@ -89,6 +89,12 @@ func classify(method, channel string, err error) error {
 		return &deliver.Rejection{Err: named}
 	}
 	return named
+}
+
+// misdirected reports whether a status is one that Slack's API never gives: it says no with 200.
+func misdirected(status int) bool {
+	return status/100 == 3 || status == http.StatusUnauthorized || status == http.StatusForbidden ||
+		status == http.StatusNotFound || status == http.StatusProxyAuthRequired
 }
 
 func scopeFix(scope string) string {

@@ -6,12 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	api "github.com/slack-go/slack"
 
 	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/sinks/internal/deliver"
+	"aftershock.dev/aftershock/sinks/internal/wording"
 )
 
 // Hook is the destination for an incoming webhook. That has one channel and can neither edit nor read, so
@@ -56,6 +58,9 @@ func (h *Hook) Step(ctx context.Context, queue []*deliver.Task) error {
 	switch {
 	case news == nil || err != nil:
 		return err
+	case minor(news):
+		task.Memo = nil
+		return news.Commit(ctx)
 	case news.Opening && h.config.Exporting(inc.ID) && time.Since(task.Since) < traceWait:
 		return deliver.Later(time.Now().Add(tracePoll))
 	case !h.storm.admits(inc):
@@ -67,6 +72,13 @@ func (h *Hook) Step(ctx context.Context, queue []*deliver.Task) error {
 	h.storm.count(inc)
 	task.Memo = nil
 	return news.Commit(ctx)
+}
+
+// minor reports whether news is only of symptoms that joined, which is worth a reply but no message in a channel.
+func minor(news *deliver.News) bool {
+	return !news.Opening && !news.Revised && !slices.ContainsFunc(news.Moments, func(m wording.Moment) bool {
+		return m.Kind != string(incident.Joined)
+	})
 }
 
 func (h *Hook) message(inc *incident.Incident, news *deliver.News) *message {
@@ -97,7 +109,7 @@ func (h *Hook) digest(ctx context.Context, queue []*deliver.Task) error {
 		}
 		if news, err := h.next(ctx, task); err != nil {
 			return err
-		} else if news != nil {
+		} else if news != nil && !minor(news) {
 			entries, batch = append(entries, newEntry(task.Incident)), append(batch, task)
 		}
 	}

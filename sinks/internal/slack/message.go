@@ -127,16 +127,21 @@ func (v view) parent() *message {
 	circle, word := signal(v.State, v.Severity)
 	if v.MergedInto != "" {
 		word = "Merged"
+	} else if v.ResolvedBy != nil {
+		word += " by " + prose(v.ResolvedBy.By, 100)
 	}
 	m := &message{
-		text: join(" ", v.ping(), circle, word, "in", prose(v.Cluster, 100)+":", prose(wording.Sentence(v.Title), 300),
+		text: join(" ", v.ping(), circle, word, "("+prose(v.Cluster, 100)+"):", prose(wording.Sentence(v.Title), 300),
 			wording.CauseLabel(v.Cause)+":", prose(wording.Cause(v.Incident), 700)),
 		rest: join("\n", paragraphs(v.Advice, 800), v.linkLine()),
 	}
-	m.section(circle+" *"+prose(v.Title, 300)+"*", join(" · ", word+" in "+code(v.Cluster), v.period(), v.ping()))
+	m.section(circle+" *"+prose(v.Title, 300)+"*", join(" · ", word+" in cluster "+code(v.Cluster), v.period(), v.ping()))
 	m.section(v.finding()...)
 	if v.State == incident.Open {
+		// Slack folds a long section away, and the commands must not go with the advice.
 		m.section(v.remedy()...)
+		commands, _ := wording.First(v.Commands, parentCommands)
+		m.section(commandLines(commands)...)
 	}
 	if standing := v.standing(); standing != "" {
 		m.context(standing)
@@ -152,13 +157,18 @@ func (v view) parent() *message {
 }
 
 func (v view) period() string {
-	if v.State == incident.Open {
+	switch lasted := wording.Lasted(v.Incident); {
+	case v.State == incident.Open:
 		return "since " + stamp(v.StartedAt)
+	case v.State == incident.Resolved && lasted < time.Second:
+		return "seen " + stamp(v.StartedAt)
+	case v.State == incident.Resolved:
+		return "began " + stamp(v.StartedAt) + ", lasted " + wording.Duration(lasted)
 	}
 	return "began " + stamp(v.StartedAt) + ", " + prose(wording.Outcome(v.Incident), 300)
 }
 
-// finding gives the cause, and the changes between it and the symptom.
+// finding gives the cause, the changes between it and the symptom, and what else is broken.
 func (v view) finding() []string {
 	lines := []string{"*Cause:* " + wording.NoCause}
 	if cause := v.Cause; cause != nil {
@@ -170,14 +180,28 @@ func (v view) finding() []string {
 	}
 	steps, rest := wording.First(wording.Between(v.Incident), 3)
 	for _, step := range steps {
-		label := "*Also:* "
+		label, text := "*Also:* ", join("; ", prose(step.Summary, 300), prose(step.Link, 200))
 		if step.Role == incident.RoleEffect {
 			label = "*Then:* "
+		} else if step.Actor != "" {
+			// An effect is the cause's doing, but a factor is someone else's.
+			text = prose(step.Summary, 300) + ", by " + code(step.Actor)
 		}
-		lines = append(lines, label+wording.Sentence(join("; ", prose(step.Summary, 300), prose(step.Link, 200))))
+		lines = append(lines, label+wording.Sentence(text))
 	}
 	if rest > 0 {
 		lines = append(lines, "And "+wording.Count(rest, "more step")+" in the thread.")
+	}
+	if len(v.Symptoms) > 1 {
+		others, rest := wording.First(v.Symptoms[1:], 2)
+		impact := "*Impact:*"
+		for _, symptom := range others {
+			impact += " " + wording.Sentence(prose(symptom.Title, 200))
+		}
+		if rest > 0 {
+			impact += " More in the thread."
+		}
+		lines = append(lines, impact)
 	}
 	if clusters := wording.Clusters(v.Incident); len(clusters) > 0 {
 		lines = append(lines, fmt.Sprintf("*%s:* %s", wording.Count(len(clusters), "cluster"), prose(wording.List(clusters, 8), 400)))
@@ -185,33 +209,33 @@ func (v view) finding() []string {
 	return lines
 }
 
-// remedy gives what to do: the outcome of the latest attempt, the advice and the first commands.
+// remedy gives what to do: the outcome of the latest attempt, and the advice.
 func (v view) remedy() []string {
 	var latest, advice string
-	for _, development := range v.Developments {
-		if development.Kind == incident.Remedy {
-			latest = "*Latest:* " + prose(development.Text, 500)
-		}
+	if text := wording.Latest(v.Incident); text != "" {
+		latest = "*Latest:* " + prose(text, 500)
 	}
 	if v.Advice != "" {
 		advice = "*What to do:* " + paragraphs(v.Advice, 1200)
 	}
-	commands, _ := wording.First(v.Commands, parentCommands)
-	return append([]string{latest, advice}, commandLines(commands)...)
+	return []string{latest, advice}
 }
 
 // parentCommands is how many commands the channel's message shows. The others are in the thread.
-const parentCommands = 2
+const parentCommands = 4
 
 func commandLines(commands []incident.Command) []string {
 	var lines []string
-	for _, command := range commands {
+	for i, command := range commands {
 		block := commandBlock(command.Line)
 		if len(block) > maxCommand {
 			// Half a command is worse than none.
 			block = "_The command is too long for Slack: see the incident's page._"
 		}
-		lines = append(lines, prose(wording.Purpose(command), 50)+":\n"+block)
+		if i == 0 || command.Purpose != commands[i-1].Purpose {
+			block = prose(wording.Purpose(command), 50) + ":\n" + block
+		}
+		lines = append(lines, block)
 	}
 	return lines
 }

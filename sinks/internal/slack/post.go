@@ -141,7 +141,9 @@ func (e errand) send(ctx context.Context, p, parent *post, part string, m *messa
 		p.Channel, p.TS, p.Tried = channel, ts, time.Time{}
 		return e.save(ctx)
 	case !unsent(err):
-		return e.failure("chat.postMessage", &e.posts, err)
+		// Slack may still be at work on a request that timed out, so its time to settle begins only now.
+		p.Tried = time.Now()
+		return cmp.Or(e.save(ctx), e.failure("chat.postMessage", &e.posts, err))
 	}
 	p.Tried = time.Time{}
 	simplified := e.simplify(p, err)

@@ -10,7 +10,7 @@ import (
 // details is the first reply of a thread: the chain with its field diffs, the evidence and what was not blamed.
 func (v view) details() *message {
 	m := &message{text: "Chain and evidence for " + prose(v.Title, 300), rest: v.linkLine()}
-	if steps, rest := wording.First(v.Chain, 8); len(steps) > 0 {
+	if steps, rest := wording.First(v.Chain, 8); len(steps) > 1 {
 		lines := []string{"*From cause to symptom*"}
 		for i, step := range steps {
 			lines = append(lines, v.step(i+1, step)...)
@@ -23,8 +23,8 @@ func (v view) details() *message {
 	}
 	if suspects, rest := wording.First(v.Suspects, 4); len(suspects) > 0 {
 		lines := []string{"*Weighed and not blamed*"}
-		for _, suspect := range suspects {
-			lines = append(lines, "• "+clock(suspect.Time, v.StartedAt)+" "+prose(suspect.Summary, 200)+": "+prose(suspect.Reason, 200))
+		for i, suspect := range suspects {
+			lines = append(lines, prose(wording.Reason(suspects, i), 200), "• "+clock(suspect.Time, v.StartedAt)+" "+prose(suspect.Summary, 200))
 		}
 		m.section(append(lines, more(rest))...)
 	}
@@ -86,7 +86,7 @@ func (v view) evidence() []string {
 		}
 		lines = append(lines, more(rest))
 	}
-	if samples, _ := wording.First(v.Evidence.Samples, 3); len(samples) > 0 {
+	if samples := wording.Samples(v.Incident, 3); len(samples) > 0 {
 		var texts []string
 		for _, sample := range samples {
 			texts = append(texts, sample.Text)
@@ -95,6 +95,9 @@ func (v view) evidence() []string {
 	}
 	return lines
 }
+
+// maxNews is how many developments, besides the symptoms that joined, fit in one reply.
+const maxNews = 5
 
 // news is a reply that tells what has happened since the last one. After a rise in severity it also goes to
 // the channel, with the route's mentions.
@@ -106,15 +109,27 @@ func (v view) news(moments []wording.Moment, risen bool) *message {
 		m.text = join(" ", v.ping(), circle, "Now "+prose(string(v.Severity), 20)+":", prose(v.Title, 300))
 		lines = append(lines, join(" ", circle, "*Now "+prose(string(v.Severity), 20)+": "+prose(v.Title, 300)+"*", v.ping()))
 	}
-	// Symptoms that join are the least of the news, and may be many.
-	joined := 0
+	// Symptoms that join are the least of the news, and may be many. Of the rest, the latest matter most.
+	joined, earlier := 0, -maxNews
 	for _, moment := range moments {
+		if moment.Kind != string(incident.Joined) {
+			earlier++
+		}
+	}
+	if earlier > 0 {
+		lines = append(lines, "After "+wording.Count(earlier, "earlier development")+", on the incident's page:")
+	}
+	for _, moment := range moments {
+		limit := 700
 		if moment.Kind == string(incident.Joined) {
 			if joined++; joined > 5 {
 				continue
 			}
+			limit = 200
+		} else if earlier--; earlier >= 0 {
+			continue
 		}
-		text := prose(moment.Text, 700)
+		text := prose(moment.Text, limit)
 		if moment.Kind == string(incident.Resolved) {
 			text = "✅ " + text
 		}

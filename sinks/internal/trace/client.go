@@ -18,7 +18,9 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
 	"aftershock.dev/aftershock/sinks/internal/deliver"
@@ -64,11 +66,11 @@ func NewClient(getenv func(string) string, base *http.Client) (*Client, error) {
 
 	switch protocol := env.get("PROTOCOL"); protocol {
 	case "grpc":
-		at := otlptracegrpc.WithEndpoint(endpoint)
-		if strings.Contains(endpoint, "://") {
-			at = otlptracegrpc.WithEndpointURL(endpoint)
+		options, err := env.grpcOptions(endpoint)
+		if err != nil {
+			return nil, err
 		}
-		c.otlp = otlptracegrpc.NewClient(at, otlptracegrpc.WithHeaders(headers), otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}))
+		c.otlp = otlptracegrpc.NewClient(append(options, otlptracegrpc.WithHeaders(headers), otlptracegrpc.WithRetry(otlptracegrpc.RetryConfig{}))...)
 	case "", "http/protobuf", "http/json":
 		if wording.WebURL(endpoint) == "" {
 			return nil, errors.New("OTEL_EXPORTER_OTLP_ENDPOINT: want an http or https URL, such as http://collector:4318")
@@ -80,12 +82,29 @@ func NewClient(getenv func(string) string, base *http.Client) (*Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.otlp = otlptracehttp.NewClient(otlptracehttp.WithEndpointURL(endpoint), otlptracehttp.WithHeaders(headers),
+		encoding := otlptracehttp.EncodingProtobuf
+		if protocol == "http/json" {
+			encoding = otlptracehttp.EncodingJSON
+		}
+		c.otlp = otlptracehttp.NewClient(otlptracehttp.WithEndpointURL(endpoint), otlptracehttp.WithHeaders(headers), otlptracehttp.WithEncoding(encoding),
 			otlptracehttp.WithHTTPClient(client), otlptracehttp.WithRetry(otlptracehttp.RetryConfig{}))
 	default:
 		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL: %q is not grpc, http/protobuf or http/json", protocol)
 	}
 	return c, nil
+}
+
+// grpcOptions says where to connect, and how. OpenTelemetry's client would only log a certificate that it cannot read.
+func (v variables) grpcOptions(endpoint string) ([]otlptracegrpc.Option, error) {
+	at, insecure := otlptracegrpc.WithEndpoint(endpoint), strings.EqualFold(v.get("INSECURE"), "true")
+	if strings.Contains(endpoint, "://") {
+		at, insecure = otlptracegrpc.WithEndpointURL(endpoint), !strings.HasPrefix(endpoint, "https://")
+	}
+	config, err := v.tlsConfig()
+	if insecure {
+		return []otlptracegrpc.Option{at, otlptracegrpc.WithInsecure()}, err
+	}
+	return []otlptracegrpc.Option{at, otlptracegrpc.WithTLSCredentials(credentials.NewTLS(config))}, err
 }
 
 // httpClient applies the variables that OpenTelemetry's client ignores once it is given an HTTP client.
@@ -172,6 +191,11 @@ func (c *Client) upload(ctx context.Context, spans []*tracepb.ResourceSpans) err
 		return &deliver.Rejection{Err: err}
 	case code == codes.Unauthenticated, code == codes.PermissionDenied, code == codes.Unimplemented:
 		return &deliver.Refusal{Err: err, Fix: fix}
+	}
+	for _, detail := range status.Convert(err).Details() {
+		if retry, ok := detail.(*errdetails.RetryInfo); ok {
+			return &deliver.Throttled{For: retry.GetRetryDelay().AsDuration()}
+		}
 	}
 	return deliver.WithoutURL(err)
 }

@@ -192,7 +192,7 @@ func (s span) change(change incident.Change) {
 	}
 }
 
-// symptoms gives each symptom as far as it has gone. The span of the resolution has the whole length.
+// symptoms gives each symptom as far as it has gone. The span of the impact, at the end, has the whole length.
 func (b *builder) symptoms(parent string) {
 	for i, symptom := range b.inc.Symptoms {
 		s := b.add("symptom/"+symptom.ID, parent, "symptom", "symptom: "+symptom.Title, symptom.StartedAt, symptom.LastSeenAt)
@@ -215,10 +215,12 @@ func (b *builder) item(item deliver.Item) {
 	case "", string(incident.Joined):
 		// The opening, the cause and the symptoms have their own spans.
 	case string(incident.Resolved):
-		s := b.add(item.Key, rootKey, item.Kind, item.Text, b.inc.StartedAt, item.Time)
-		s.set("aftershock.impact", wording.Impact(b.inc), "aftershock.severity", string(b.inc.Severity), "aftershock.cause", wording.Cause(b.inc))
-		s.count("aftershock.signals", b.inc.Evidence.Total)
+		inc := b.inc
+		s := b.add("impact", rootKey, "impact", "impact: "+wording.Impact(inc), inc.StartedAt, inc.StartedAt.Add(wording.Lasted(inc)))
+		s.set("aftershock.severity", string(inc.Severity), "aftershock.cause", wording.Cause(inc))
+		s.count("aftershock.signals", inc.Evidence.Total)
+		b.add(item.Key, rootKey, item.Kind, wording.Outcome(inc), item.Time, item.Time)
 	default:
-		b.add(item.Key, rootKey, "development", item.Text, item.Time, item.Time).set("aftershock.development", item.Kind, "message", item.Text)
+		b.add(item.Key, rootKey, "development", item.Kind+": "+item.Text, item.Time, item.Time).set("message", item.Text)
 	}
 }

@@ -30,6 +30,16 @@ func Aftermath(inc *incident.Incident) []Moment {
 	return InOrder(moments)
 }
 
+// Latest says what came of the last attempt to end an incident, if it is still open.
+func Latest(inc *incident.Incident) string {
+	for _, development := range slices.Backward(inc.Developments) {
+		if development.Kind == incident.Remedy && inc.State == incident.Open {
+			return development.Text
+		}
+	}
+	return ""
+}
+
 // InOrder sorts moments by time, and keeps the order of those that tie.
 func InOrder(moments []Moment) []Moment {
 	slices.SortStableFunc(moments, func(a, b Moment) int { return a.Time.Compare(b.Time) })

@@ -5,6 +5,7 @@ package wording
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -223,9 +224,39 @@ func Outcome(inc *incident.Incident) string {
 	case inc.ResolvedAt == nil:
 		return "still open"
 	case inc.ResolvedBy != nil:
-		return "resolved by " + inc.ResolvedBy.By + " after " + Duration(inc.ResolvedAt.Sub(inc.StartedAt))
+		return "resolved by " + inc.ResolvedBy.By + " after " + Duration(Lasted(inc))
+	case Lasted(inc) >= time.Second:
+		return "resolved after " + Duration(Lasted(inc)) + " of symptoms"
 	}
-	return "resolved after " + Duration(inc.ResolvedAt.Sub(inc.StartedAt))
+	return "resolved"
+}
+
+// Lasted is the time from the first symptom to the last, or until someone resolved the incident. The quiet
+// time that a rule waits for is no part of it.
+func Lasted(inc *incident.Incident) time.Duration {
+	if inc.ResolvedBy != nil && inc.ResolvedAt != nil {
+		return inc.ResolvedAt.Sub(inc.StartedAt)
+	}
+	return inc.LastSeenAt.Sub(inc.StartedAt)
+}
+
+// Samples gives at most limit samples, no two of which read the same.
+func Samples(inc *incident.Incident, limit int) []incident.Sample {
+	var samples []incident.Sample
+	for _, sample := range inc.Evidence.Samples {
+		if len(samples) < limit && !slices.ContainsFunc(samples, func(s incident.Sample) bool { return s.Text == sample.Text }) {
+			samples = append(samples, sample)
+		}
+	}
+	return samples
+}
+
+// Reason heads the suspect at i with why it was not blamed. It is empty if the one before has the same reason.
+func Reason(suspects []incident.Suspect, i int) string {
+	if suspects[i].Reason == "" || i > 0 && suspects[i-1].Reason == suspects[i].Reason {
+		return ""
+	}
+	return Capital(suspects[i].Reason) + ":"
 }
 
 // Impact sums up the evidence in a sentence, or is empty if there is none.
