@@ -1,0 +1,84 @@
+package sinks_test
+
+import (
+	"context"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"aftershock.dev/aftershock/sinks"
+	"aftershock.dev/aftershock/sinks/internal/deliver"
+)
+
+// This file serves the tests that use real programs and sockets, and so real time.
+
+// patience is only ever used up by a test that fails.
+const patience = 3 * time.Minute
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		require.True(t, time.Now().Before(deadline), "waited in vain: %s", what)
+	}
+}
+
+// program finds one of the named programs, or skips the test.
+func program(t *testing.T, names ...string) string {
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	t.Skipf("%s is not installed", names[0])
+	return ""
+}
+
+func freeAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, listener.Close())
+	return listener.Addr().String()
+}
+
+// launch runs a program until the test ends, and shows its output if the test fails.
+func launch(t *testing.T, binary string, env []string, args ...string) *exec.Cmd {
+	var output buffer
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), &output, &output
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() {
+		if _ = cmd.Wait(); t.Failed() {
+			t.Log(output.String())
+		}
+	})
+	return cmd
+}
+
+func withEnv(o sinks.Options, env map[string]string) sinks.Options {
+	o.Getenv = func(name string) string { return env[name] }
+	return o
+}
+
+// live runs a dispatcher until the test ends.
+func live(t *testing.T, o sinks.Options, env map[string]string) (*cluster, *sinks.Dispatcher) {
+	c := newCluster()
+	if o.State, o.Controller = c, c; o.Ledger == nil {
+		o.Ledger = &deliver.Memory{}
+	}
+	d, err := sinks.New(withEnv(o, env))
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, d.Run(ctx)) })
+	running.Go(func() { assert.NoError(t, d.Serve(ctx, sinks.Feed{Cluster: "prod", Outbox: c, Wake: c.wake})) })
+	t.Cleanup(func() { cancel(); running.Wait() })
+	return c, d
+}
+
+func (c *cluster) drained() bool { return c.waiting() == 0 }
