@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,8 +49,9 @@ func TestDNSPodsAreFollowedAsTheyComeAndGo(t *testing.T) {
 		require.Equal(w, []string{"live."}, w.failed(time.Millisecond))
 		w.dnsPod("cache-b", "kube-dns", 0)
 		time.Sleep(time.Millisecond)
-		found := w.stream.Take()
-		line := found[len(found)-1].DNS
+		found := slices.DeleteFunc(w.stream.Take(), func(o observation.Observation) bool { return o.DNS == nil })
+		require.Len(w, found, 1)
+		line := found[0].DNS
 		require.Equal(w, "early.", line.Name)
 		require.Equal(w, observation.Ref{Kind: "Pod", Namespace: "kube-system", Name: "cache-b"}, line.Pod)
 		require.Equal(w, "node-1", line.Node)

@@ -180,6 +180,16 @@ func TestAForbiddenKindIsReportedOnceAndTheRestGoesOn(t *testing.T) {
 	})
 }
 
+func TestTheRefusalsOfAStartingAPIServerAreNotLogged(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.api.Refuse("services", http.StatusForbidden)
+		w.start()
+		w.api.Refuse("services", 0)
+		time.Sleep(time.Minute)
+		require.NotContains(w, w.stream.Log(), "services")
+	})
+}
+
 func TestOneBrokenKindDoesNotStopTimeForGood(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.settings.Objects.ExtraKinds = []informers.Kind{{APIVersion: "example.com/v1", Kind: "Widget", Resource: "widgets"}}

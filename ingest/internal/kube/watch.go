@@ -19,6 +19,8 @@ const (
 	maxRetry = 5 * time.Second
 	// maxRefusedRetry paces the tries at a resource that is forbidden or not installed.
 	maxRefusedRetry = 30 * time.Second
+	// grace keeps quiet about an API server that has just started, and refuses all until it has read its roles.
+	grace = 10 * time.Second
 )
 
 // Handler receives the versions of a collection's objects, in order and on one goroutine. While a call
@@ -66,9 +68,11 @@ type Watch[T any] struct {
 	Handler Handler[T]
 	Log     *slog.Logger
 
-	mu       sync.Mutex
-	state    State
-	stream   *stream[T]
+	mu     sync.Mutex
+	state  State
+	stream *stream[T]
+	// refused is when the server began to answer with errors, and reported the latest that was logged.
+	refused  time.Time
 	reported string
 	restart  context.CancelFunc
 }
@@ -131,7 +135,7 @@ func (w *Watch[T]) State() State {
 func (w *Watch[T]) opened(s *stream[T]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.state.Opened, w.state.Err, w.stream = time.Now(), nil, s
+	w.state.Opened, w.state.Err, w.stream, w.refused = time.Now(), nil, s, time.Time{}
 	if w.reported != "" {
 		w.Log.Info("watching again", "resource", w.Resource.String())
 		w.reported = ""
@@ -159,10 +163,13 @@ func (w *Watch[T]) failed(err error) {
 	w.state.Err = Plain(err)
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered || apierrors.IsResourceExpired(err) || apierrors.IsTooManyRequests(err) {
+		w.refused = time.Time{}
 		return
 	}
-	w.state.Err = status
-	if reason := strconv.Itoa(int(status.Status().Code)); reason != w.reported {
+	if w.state.Err = status; w.refused.IsZero() {
+		w.refused = time.Now()
+	}
+	if reason := strconv.Itoa(int(status.Status().Code)); reason != w.reported && time.Since(w.refused) >= grace {
 		w.reported = reason
 		w.Log.Warn("cannot watch; going on without it", "resource", w.Resource.String(), "error", status)
 	}
