@@ -61,15 +61,18 @@ func (e *Engine) unseen() []string {
 	return notes
 }
 
-// sourceSignal tells the rules that an input has gone silent, or has come back.
+// sourceSignal tells the rules that an input has gone silent, has come back or was retired.
 func (e *Engine) sourceSignal(name observation.Source, at time.Time) *rules.Signal {
 	source := e.head.Sources.ByName[name]
 	signal := &rules.Signal{
 		ID: fmt.Sprintf("source/%s@%d", name, at.UnixNano()), Type: rules.TypeState, Time: at, Cluster: e.options.Cluster,
 		Group: "aftershock.dev", Kind: "Source", Name: string(name), Text: "The " + string(name) + " source is back",
-		State: rules.State{Ready: !source.Silent},
+		State: rules.State{Ready: true},
 	}
-	if source.Silent {
+	if source == nil {
+		signal.State.Deleted, signal.Text = true, "The "+string(name)+" source is taken to be turned off"
+	} else if source.Silent {
+		signal.State.Ready = false
 		signal.State.Message = cmp.Or(source.Problem, "its heartbeats have stopped")
 		signal.Text = "The " + string(name) + " source is silent: " + signal.State.Message
 	}

@@ -112,6 +112,24 @@ func TestSilentSourceIsReportedAndSuspendsOnlyItsRules(t *testing.T) {
 	require.Equal(t, map[string]incident.State{"dns-failing": incident.Resolved, "quota-exceeded": incident.Resolved, "source-silent": incident.Resolved}, states())
 }
 
+func TestSourceThatWasTurnedOffIsRetired(t *testing.T) {
+	w := newWorld(t)
+	w.timeouts(clusterDNS, 20*time.Second)
+	w.sources = slices.DeleteFunc(w.sources, func(s observation.Source) bool { return s == observation.SourceDNS })
+	for range 9 {
+		w.observe(observation.Observation{Source: observation.SourceDNS, Heartbeat: &observation.Heartbeat{Problem: "forbidden"}})
+		w.wait(10 * time.Minute)
+	}
+	open := func() int {
+		return len(slices.DeleteFunc(w.incidents(), func(one incident.Incident) bool { return one.State != incident.Open }))
+	}
+	require.Equal(t, 2, open(), "it is cut off, and still says so")
+
+	w.wait(time.Hour)
+	require.Zero(t, open())
+	require.Contains(t, w.engine.Health().Blind, "dns-failing")
+}
+
 func TestClockThatIsAheadMovesNoOtherSource(t *testing.T) {
 	w := newWorld(t)
 	w.sources = slices.DeleteFunc(w.sources, func(s observation.Source) bool { return s == observation.SourceAudit })

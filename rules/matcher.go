@@ -160,6 +160,11 @@ func (m *Matcher) Advance(watermarks map[string]time.Time) {
 				mark = min(mark, through.UnixNano())
 			}
 		}
+		if mark == forever && r.watermark != 0 { // Its sources were retired, and its matches must still end.
+			for _, through := range watermarks {
+				mark = min(mark, max(through.UnixNano(), 0))
+			}
+		}
 		if mark != forever {
 			m.advance(r, mark)
 		}

@@ -42,6 +42,7 @@ func ruleOf(t *testing.T, text, name string) *rules.Rule {
 func TestFaultsNameTheirPlaceAndCause(t *testing.T) {
 	for _, test := range []struct{ name, old, new, want string }{
 		{"misspelt signal field", "dns.error", "dns.eror", `mine.yaml:9:34: spec.sequence[0].when: signals have no field "eror" here; did you mean "dns.error"?`},
+		{"swapped letters", "dns.error", "knid", `did you mean "kind"?`},
 		{"misspelt rule field", "atLeast", "atleast", `mine.yaml:10:7: unknown field "atleast"; did you mean "atLeast"?`},
 		{"misspelt template field", ".Namespace", ".Namespce", `mine.yaml:7:24: spec.title: there is no field .Signal.Namespce; did you mean "Namespace"?`},
 		{"misspelt type", `"dns"`, `"dsn"`, `mine.yaml:9:13: spec.sequence[0].when: no signal has the type "dsn"; did you mean "dns"?`},

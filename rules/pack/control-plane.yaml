@@ -50,8 +50,8 @@ spec:
     {{ if eq .Signal.Name "objects" "events" }}Aftershock has lost sight of the API server
     {{ else }}Aftershock's {{ .Signal.Name }} source has gone silent{{ end }}
   advice: >-
-    {{ .Signal.Text }}. Until it is back, the rules that read it can neither fire nor resolve, so silence here does not
-    mean that all is well.
+    Until it is back, the rules that read it can neither fire nor resolve, so silence here does not mean that all is
+    well. The reason: {{ .Signal.State.Message }}.
   confirm: aftershock doctor
   explain: {via: [none]}
   sequence:

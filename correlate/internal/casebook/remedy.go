@@ -32,8 +32,12 @@ func (b *Book) followRemedies(c *caseFile) {
 		}
 		news = c.develop("remedy/"+remedy.ID, remedy.Time, incident.Remedy, sentence(remedy)) || news
 		due := remedy.Time.Add(remedyGrace)
-		failing := slices.ContainsFunc(c.Members, func(id string) bool { f := b.findings[id]; return f.Rule == lead.Rule && f.presentAt(due) })
-		if failing && b.head.Now.After(due) && !lead.rule.Spec.Risk {
+		// A signal from after the grace proves it at once. A state that still stands must wait for its source.
+		failing := slices.ContainsFunc(c.Members, func(id string) bool {
+			f := b.findings[id]
+			return f.Rule == lead.Rule && f.presentAt(due) && (b.head.Now.After(due) || f.Match.Latest.Time.After(due))
+		})
+		if failing && !lead.rule.Spec.Risk {
 			news = c.develop("failed/"+remedy.ID, due, incident.Remedy, b.stillFailing(source, change, remedy)) || news
 		}
 	}

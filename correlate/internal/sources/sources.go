@@ -16,6 +16,8 @@ import (
 const (
 	// silentAfter is how long a source may go without a promise, by the clock of any other.
 	silentAfter = time.Minute
+	// retiredAfter is how long a silent source may send no heartbeat at all before it is taken to be turned off.
+	retiredAfter = time.Hour
 	// longestTick keeps a jump, such as the end of an outage of all sources, from passing for silence.
 	longestTick = 15 * time.Second
 )
@@ -52,7 +54,7 @@ func (s *Sources) get(name observation.Source) *Source {
 // Count notes an observation.
 func (s *Sources) Count(name observation.Source) { s.get(name).Observations++ }
 
-// Beat takes a heartbeat, and names the sources that it shows to have gone silent or come back.
+// Beat takes a heartbeat, and names the sources that it shows to have gone silent, come back or been retired.
 func (s *Sources) Beat(name observation.Source, at time.Time, beat *observation.Heartbeat) (changed []observation.Source) {
 	source := s.get(name)
 	tick := min(at.Sub(source.Beat), longestTick)
@@ -60,14 +62,21 @@ func (s *Sources) Beat(name observation.Source, at time.Time, beat *observation.
 		tick = 0
 	}
 	source.Beat, source.Problem = at, beat.Problem
+	if source.Silent {
+		clear(source.Waited)
+	}
 	for otherName, other := range s.ByName {
-		if otherName == observation.SourceControl || other.Beat.IsZero() || other.Silent || tick <= 0 || other == source && !beat.Through.IsZero() {
+		if otherName == observation.SourceControl || other.Beat.IsZero() || tick <= 0 || other == source && !beat.Through.IsZero() {
 			continue
 		}
 		if other.Waited == nil {
 			other.Waited = map[observation.Source]time.Duration{}
 		}
-		if other.Waited[name] += tick; other.Waited[name] >= silentAfter {
+		switch other.Waited[name] += tick; {
+		case other.Waited[name] >= retiredAfter:
+			delete(s.ByName, otherName)
+			changed = append(changed, otherName)
+		case other.Waited[name] >= silentAfter && !other.Silent:
 			other.Silent, changed = true, append(changed, otherName)
 		}
 	}
@@ -110,6 +119,8 @@ func (s *Sources) Watermarks(into map[string]time.Time) {
 	for _, signalType := range rules.Types() {
 		if source := s.provider(signalType); source != nil {
 			into[signalType] = source.Through
+		} else {
+			delete(into, signalType)
 		}
 	}
 }

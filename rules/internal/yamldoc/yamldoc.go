@@ -193,10 +193,12 @@ func FieldNames(t reflect.Type, tag string) []string {
 // Suggest gives `; did you mean "x"?` for the known word nearest to a misspelt one, or nothing if none is near.
 // A known word with dots is compared by its last part too.
 func Suggest(word string, known []string) string {
-	best, least := "", len(word)/3+2
+	const edit = 100 // Of two words that are as many edits away, the one nearer in length wins: knid is kind, not id.
+	best, least := "", (len(word)/3+2)*edit
 	for _, candidate := range known {
 		for _, form := range []string{candidate, candidate[strings.LastIndex(candidate, ".")+1:]} {
-			if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(form)); distance < least && candidate != word {
+			distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(form))*edit + max(len(word)-len(form), len(form)-len(word))
+			if distance < least && candidate != word {
 				best, least = candidate, distance
 			}
 		}
