@@ -35,6 +35,9 @@ func TestDNSLine(t *testing.T) {
 		"dns probe: timeout resolving a.test. via 10.96.0.10:53: read udp: i/o timeout":    {Error: "timeout", Count: 1, Name: "a.test.", Protocol: "udp", Upstream: "10.96.0.10:53"},
 		"[WARNING] plugin/kubernetes: Failed to watch: dial tcp 10.0.0.1:443: i/o timeout": {Error: "kube_api"},
 		`[INFO] 10.0.0.4:5 - 1 "A IN a.test. udp 30 false 512" NXDOMAIN qr,rd 30 0.1s`:     {},
+		"[ERROR] plugin/errors: 2 . NS: plugin/kubernetes: no next plugin found":           {},
+		`[INFO] 10.0.0.4:5 - 1 "NS IN . udp 17 false 512" SERVFAIL qr,rd 17 0.1s`:          {},
+		"[ERROR] plugin/errors: 2 a.test. NS: plugin/kubernetes: no next plugin found":     {Error: "config", Count: 1, Name: "a.test.", Type: "NS"},
 		"[INFO] plugin/reload: Running configuration SHA512 = 0f":                          {},
 	} {
 		o, ok := new(decode.DNSLog).Line(stampTime(), line)

@@ -108,6 +108,7 @@ func TestEveryAuditFormGivesTheSameObservations(t *testing.T) {
 		"a webhook's list":        list,
 		"a pretty list":           pretty(t, list),
 		"YAML documents":          "# exported\n" + strings.Join(documents, "---\n"),
+		"empty YAML documents":    strings.Join(documents, "---\n# nothing\n---\n---\n"),
 		"a YAML list":             toYAML(t, list),
 		"OpenShift's host prefix": in("master-0.example.test JSON", "\n"),
 		"filter-log-events":       pretty(t, `{"events":[`+in(`{"logStreamName":"s","timestamp":1772359200000,"message":TEXT}`, ",")+`],"nextToken":"x"}`),

@@ -4,6 +4,7 @@ package dnslog
 import (
 	"hash/fnv"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,6 +34,11 @@ var (
 func Parse(line string, fromServer bool) (observation.DNS, bool) {
 	line = jsonx.Clip(strings.TrimSpace(line), maxLine)
 	d, ok := failure(line)
+	// A forwarder checks on its upstream by asking for the root's servers, and takes any answer for health. So
+	// a server that has none to give is not failing anybody.
+	if d.Name == "." && d.Type == "NS" && slices.Contains([]string{"config", "servfail", "rcode_refused", NoResponse}, d.Error) {
+		return observation.DNS{}, false
+	}
 	if !ok {
 		d, ok = trouble(line, fromServer)
 	}
