@@ -10,7 +10,7 @@ import (
 	"io"
 	"maps"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -129,10 +129,9 @@ func (c *replayCommand) run(ctx context.Context, paths []string) error {
 	if err != nil {
 		return err
 	}
-	// Little is live at any moment, so a slightly larger heap saves most of the collector's work.
-	if c.getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(200))
-	}
+	// Little is live at any moment, so the collector would run all the time. It counts these bytes as live and
+	// waits for as much garbage, while they are never touched and so take no memory.
+	defer runtime.KeepAlive(make([]byte, 48<<20))
 	out := bufio.NewWriter(c.stdout)
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)
