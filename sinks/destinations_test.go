@@ -112,6 +112,19 @@ func TestAlertsAreSentAgainBeforeTheyLapse(t *testing.T) {
 	})
 }
 
+func TestASilencedIncidentStartsNoNewAlert(t *testing.T) {
+	allSinks[3].try(t, func(t trial) {
+		t.start()
+		t.deliver(warning("a1"))
+		t.inc.Silenced = &incident.Silence{Until: time.Now().Add(time.Hour)}
+		t.deliver(t.inc)
+		assert.Equal(t, heard{1, 0}, t.heard("a1"))
+		t.inc.Silenced = nil
+		t.deliver(t.inc)
+		assert.Equal(t, heard{2, 1}, t.heard("a1"), "the warning gives way to a critical alert")
+	})
+}
+
 func TestWebhookIsSignedAndTellsEachPieceOfNews(t *testing.T) {
 	simulate(t, func(r *rig) {
 		key := []byte("the key of this test")

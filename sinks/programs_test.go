@@ -2,10 +2,12 @@ package sinks_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,11 +41,19 @@ func program(t *testing.T, names ...string) string {
 	return ""
 }
 
+var portsTaken atomic.Int32
+
+// freeAddress finds a port below those that the system hands out, so that nothing takes it before a program does.
 func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
+	for range 100 {
+		address := fmt.Sprint("127.0.0.1:", 20000+os.Getpid()%100*100+int(portsTaken.Add(1))%100)
+		if listener, err := net.Listen("tcp", address); err == nil {
+			require.NoError(t, listener.Close())
+			return address
+		}
+	}
+	require.FailNow(t, "no port is free")
+	return ""
 }
 
 // launch runs a program until the test ends, and shows its output if the test fails.

@@ -123,6 +123,15 @@ func TestMarkdownKeepsClusterTextText(t *testing.T) {
 	}
 }
 
+func TestAnOldCauseDoesNotSqueezeTheTimeline(t *testing.T) {
+	r := sampleReport()
+	r.Incidents = r.Incidents[:1]
+	r.Incidents[0].Chain[0].Time = r.Incidents[0].StartedAt.AddDate(0, 0, -21)
+	page := render(t, "html", r)
+	assert.Contains(t, page, "← 21d earlier")
+	assert.Regexp(t, `class="outage" style="left:[\d.]+%;width:[1-9]\d`, page)
+}
+
 func TestHTMLKeepsClusterTextText(t *testing.T) {
 	tags := func(words string) [][]byte {
 		return regexp.MustCompile(`</?[a-z!]\w*`).FindAll(bytes.ToLower([]byte(render(t, "html", reportOf(words)))), -1)

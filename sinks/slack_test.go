@@ -46,6 +46,23 @@ func TestSlackBroadcastsOnlyARise(t *testing.T) {
 	})
 }
 
+func TestSlackHoldsRepliesBackDuringASilence(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().start()
+		inc := warning("a1")
+		r.deliver(inc)
+		inc = rolledBack(inc)
+		inc.Severity, inc.Silenced = incident.Critical, &incident.Silence{Until: time.Now().Add(time.Hour)}
+		r.deliver(inc)
+		assert.Contains(r, r.parent("a1").Body, "rolled back")
+		assert.Len(r, r.slack.Messages(), 2)
+		inc.Silenced = nil
+		r.deliver(inc)
+		require.Len(r, r.slack.Messages(), 3)
+		assert.True(r, r.slack.Messages()[2].Broadcast)
+	})
+}
+
 func TestSlackStaysCalmAboutABusyIncident(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.useSlack().start()
