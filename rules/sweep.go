@@ -63,6 +63,7 @@ type edge struct {
 // stretch at a time. Its buffers are reused.
 type sweeper struct {
 	edges []edge
+	ends  []edge
 	units map[uint64]int
 
 	step      *step
@@ -106,17 +107,34 @@ func (w *sweeper) begin(s *step, t *track, watermark int64) {
 	if e := w.current(); e != nil {
 		e.Samples, e.Moments = slices.Clip(e.Samples), slices.Clip(e.Moments)
 	}
-	w.edges = w.edges[:0]
-	for i, e := range t.Entries {
-		w.edges = append(w.edges,
-			edge{e.Start, int32(i), starts}, edge{e.End + 1, int32(i), stopsStanding}, edge{e.End + s.per + 1, int32(i), stopsCounting})
+	w.order(t.Entries, s.per)
+}
+
+// order lists the entries' edges by time. Entries are sorted by start, and mostly end in the same order, so
+// merging is far cheaper than sorting all edges.
+func (w *sweeper) order(entries []entry, per int64) {
+	w.ends = w.ends[:0]
+	for i := range entries {
+		w.ends = append(w.ends, edge{entries[i].End + 1, int32(i), stopsStanding})
 	}
-	slices.SortFunc(w.edges, func(a, b edge) int {
-		if a.at != b.at {
-			return cmp.Compare(a.at, b.at)
+	slices.SortFunc(w.ends, func(a, b edge) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.entry, b.entry)) })
+	w.edges = w.edges[:0]
+	for started, ended, counted := 0, 0, 0; counted < len(entries); {
+		next := edge{w.ends[counted].at + per, w.ends[counted].entry, stopsCounting}
+		if ended < len(entries) && w.ends[ended].at <= next.at {
+			next = w.ends[ended]
 		}
-		return cmp.Or(cmp.Compare(a.kind, b.kind), cmp.Compare(a.entry, b.entry))
-	})
+		switch {
+		case started < len(entries) && entries[started].Start < next.at:
+			next = edge{entries[started].Start, int32(started), starts}
+			started++
+		case next.kind == stopsStanding:
+			ended++
+		default:
+			counted++
+		}
+		w.edges = append(w.edges, next)
+	}
 }
 
 func (w *sweeper) current() *episode {

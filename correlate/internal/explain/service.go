@@ -146,6 +146,9 @@ func (s *search) lostBackends(service model.Ref) {
 			}
 			return verdict{weight: plausible, factor: true}
 		})
+		if emptied && pod.Known() && !pod.Live() && len(pod.Changes()) == 0 && len(serving.Backends) == 1 {
+			s.fact(pod.Ref, pod.Gone, pod.Ref.String()+", the only one behind "+service.String()+", was removed")
+		}
 		link := "it ran Pod " + service.Namespace + "/" + backend.Pod + ", which was behind " + service.String()
 		s.weigh(model.Ref{Kind: model.Node, Name: backend.Node}, link, func(c *model.Change) verdict {
 			switch {

@@ -47,11 +47,12 @@ func (m *Model) endpointsChanged(service Ref, at time.Time) {
 	if r == nil {
 		return
 	}
+	first := r.Serving == nil || len(r.Serving.Backends) == 0
 	if r.Serving == nil {
-		r.Serving = &Serving{}
+		r.Serving = &Serving{Backends: m.listedPods(service)}
 	}
 	ready, _ := m.endpoints(service)
-	serving, first := r.Serving, len(r.Serving.Backends) == 0
+	serving := r.Serving
 	for i := range serving.Backends {
 		backend := &serving.Backends[i]
 		if slices.ContainsFunc(ready, func(e observation.Endpoint) bool { return e.Pod == backend.Pod }) {
@@ -84,6 +85,18 @@ func (m *Model) endpointsChanged(service Ref, at time.Time) {
 	if first {
 		m.signalWebhooks(service.Namespace, at)
 	}
+}
+
+// listedPods gives a Service's pods, ready or not. An audit log may first show a Service as its last pod leaves.
+func (m *Model) listedPods(service Ref) (pods []Backend) {
+	for _, slice := range m.shelved(shelf{kind: EndpointSlice, namespace: service.Namespace, within: "/" + service.Name}) {
+		for _, endpoint := range slice.Spec().Endpoints {
+			if endpoint.Pod != "" && len(pods) < maxBackends {
+				pods = appendNew(pods, Backend{Pod: endpoint.Pod, Node: endpoint.Node})
+			}
+		}
+	}
+	return pods
 }
 
 // nameBackends notes each backend's workload while its pod is still known.

@@ -20,6 +20,6 @@ act() {
     oncall -n guard delete pods --all
   done
   expect "{from: \"$from\", symptom: \"webhook\", severity: \"critical\", confidence: \"linked\", cause: null,
-    innocent: [\"ValidatingWebhookConfiguration image-policy\"], mentions: [\"image-policy\", \"exempt\", \"ops-oncall\"]}"
+    innocent: [\"ValidatingWebhookConfiguration image-policy\"], mentions: [\"image-policy\", \"exempt\", \"Pod guard/image-policy\"]}"
   sleep 80
 }
