@@ -213,3 +213,15 @@ func TestOldChangeIsNamedWhereTheRuleKnowsTheField(t *testing.T) {
 	require.Equal(t, "alice", got.Cause.Actor)
 	require.Contains(t, got.Cause.Summary, "failurePolicy changed from Ignore to Fail")
 }
+
+func TestRolloutThatOnlyReadsABadCertificateIsNotBlamed(t *testing.T) {
+	server := deployment("guard/gate", "gate:1", `volumes: [{name: tls, secret: {secretName: tls}}]`)
+	w := newWorld(t, server, `{kind: Service, metadata: {namespace: guard, name: gate}, spec: {selector: {app: gate}}}`)
+	w.apply(ci, strings.Replace(server, "name: main,", `name: main, env: [{name: BUILD, value: "2"}],`, 1))
+	w.wait(5 * time.Second)
+	w.refuse("shop/web", `failed calling webhook "gate.example.test": Post "https://gate.guard.svc:443/": tls: x509: certificate has expired`)
+
+	got := w.only()
+	require.Nil(t, got.Cause)
+	require.Equal(t, "Deployment guard/gate", got.Suspects[0].Label())
+}

@@ -3,6 +3,7 @@
 package correlate
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -160,8 +161,16 @@ func (e *Engine) beat(source observation.Source, at time.Time, beat *observation
 	}
 }
 
+// decodeRules compiles only a set that differs from the engine's, so the clusters of one process share theirs.
+func (e *Engine) decodeRules(encoded []byte) (*rules.Set, error) {
+	if bytes.Equal(encoded, e.set.Encode()) {
+		return e.set, nil
+	}
+	return rules.Decode(encoded)
+}
+
 func (e *Engine) setRules(at time.Time, encoded []byte) error {
-	set, err := rules.Decode(encoded)
+	set, err := e.decodeRules(encoded)
 	if err != nil {
 		return err
 	}

@@ -82,7 +82,7 @@ func (e *Engine) restore(key string, value []byte, decode func(into any) error) 
 	prefix, rest, _ := strings.Cut(key, "/")
 	switch prefix + "/" {
 	case rulesKey + "/":
-		set, err := rules.Decode(value)
+		set, err := e.decodeRules(value)
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,10 @@ func (s *search) fromAdmission(signal *rules.Signal) {
 	switch a.Outcome {
 	case model.WebhookUnreachable, model.FailedOpen:
 		s.webhookSettings(signal)
+		if len(s.hints.Fields) == 0 && strings.Contains(signal.Text, "x509: ") {
+			// A certificate is wrong. A rollout that brought none only made the server read one, perhaps from an unseen Secret.
+			s.hints.Fields = []string{"volume", "].image", "].args", "].command", "CERT", "TLS"}
+		}
 		if a.Service != "" {
 			s.service(model.ParseRef(model.Service+" "+a.Service), true)
 		}
