@@ -98,6 +98,7 @@ func guard(use func() error) (err error) {
 }
 
 func verify(tx *bolt.Tx) error {
+	defer release(tx)
 	meta, entries := tx.Bucket([]byte(metaBucket)), tx.Bucket([]byte(entriesBucket))
 	if first, _ := tx.Cursor().First(); first == nil && tx.ID() <= 1 {
 		return nil // Nothing was ever committed.
@@ -161,7 +162,10 @@ func number(b []byte) uint64 {
 // commit writes the entries and the position in one transaction. A nil value deletes.
 func (f *file) commit(position []byte, changes map[string][]byte) error {
 	err := guard(func() error {
-		return f.db.Update(func(tx *bolt.Tx) error { return write(tx, position, changes) })
+		return f.db.Update(func(tx *bolt.Tx) error {
+			release(tx)
+			return write(tx, position, changes)
+		})
 	})
 	switch {
 	case errors.Is(err, bolterrors.ErrMaxSizeReached):
@@ -212,6 +216,7 @@ func write(tx *bolt.Tx, position []byte, changes map[string][]byte) error {
 // they were committed with. The bytes die when visit returns.
 func (f *file) scan(prefix string, visit func(key, value []byte) bool) (position []byte, err error) {
 	err = f.db.View(func(tx *bolt.Tx) error {
+		defer release(tx)
 		entries := tx.Bucket([]byte(entriesBucket))
 		if entries == nil {
 			return nil

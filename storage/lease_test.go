@@ -2,6 +2,7 @@ package storage
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strconv"
 	"sync"
@@ -106,4 +107,19 @@ func TestAskToRelistNeedsAnIngester(t *testing.T) {
 	require.NoError(t, nats.connect(Options{Ingester: "prod"}).Stream("prod").OnRelist(func() { asked <- true }))
 	eventually(t, func() bool { return stream.AskToRelist(t.Context()) == nil })
 	require.NotEmpty(t, asked)
+}
+
+func TestAnAnswerMayBeLargerThanAMessage(t *testing.T) {
+	bus := embed(t)
+	large := make([]byte, 3*minPayload)
+	_, _ = rand.Read(large)
+	stop, err := bus.Answer("prod", func(question string) []byte { return append([]byte(question), large...) })
+	require.NoError(t, err)
+	var answer []byte
+	eventually(t, func() bool { answer, err = bus.Ask(t.Context(), "prod", "all"); return err == nil })
+	require.True(t, string(answer) == "all"+string(large))
+
+	stop()
+	_, err = bus.Ask(t.Context(), "prod", "all")
+	require.Error(t, err)
 }

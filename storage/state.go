@@ -15,8 +15,6 @@ type State struct {
 	cluster  string
 	maxBytes int64
 	log      *slog.Logger
-	// Repaired says that a damaged file was set aside on opening.
-	Repaired bool
 }
 
 // OpenState opens a cluster's state and verifies it. A damaged file is set aside, and the state is then empty.
@@ -28,7 +26,6 @@ func (d *Dir) OpenState(cluster string, maxBytes int64, log *slog.Logger) (*Stat
 	s := &State{dir: d, cluster: cluster, maxBytes: maxBytes, log: log}
 	var err error
 	if s.file, err = openFile(s.path(), maxBytes); errors.Is(err, ErrDamaged) {
-		s.Repaired = true
 		err = s.SetAside(err)
 	}
 	if err != nil {

@@ -55,7 +55,6 @@ func TestStateSurvivesReopening(t *testing.T) {
 	require.NoError(t, state.Close())
 
 	state = openState(t, dir)
-	require.False(t, state.Repaired)
 	require.Equal(t, want, contents(t, state))
 	position, err := state.Position()
 	require.NoError(t, err)
@@ -106,7 +105,7 @@ func TestDamageIsFoundAndSetAside(t *testing.T) {
 		require.NoError(t, err, "seed %d", seed)
 		aside, err := filepath.Glob(state.path() + ".damaged-*")
 		require.NoError(t, err)
-		if state.Repaired {
+		if len(aside) > 0 {
 			repaired++
 			require.Empty(t, contents(t, state))
 			require.Len(t, aside, 1)
