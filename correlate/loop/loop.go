@@ -208,9 +208,6 @@ func (l *Loop) CommitSoon() { signal(l.commitNow) }
 // Deliveries holds the incidents that destinations have yet to hear of.
 func (l *Loop) Deliveries() *Outbox { return l.deliveries }
 
-// Reports holds the incidents that the fleet has yet to hear of.
-func (l *Loop) Reports() *Outbox { return l.reports }
-
 // Stats says how the loop stands.
 func (l *Loop) Stats() Stats {
 	l.mu.Lock()

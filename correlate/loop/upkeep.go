@@ -21,6 +21,8 @@ const (
 	snapshotInterval = 5 * time.Minute
 	// reportDelay is how long a report may take to reach the fleet's stream.
 	reportDelay = 5 * time.Second
+	// maxReportAge is how far back a report is dated at most.
+	maxReportAge = 45 * time.Second
 )
 
 // PublishFunc returns once observations are on a stream.
@@ -136,9 +138,12 @@ func (l *Loop) KeepSnapshots(ctx context.Context, everyBytes uint64, save func(c
 func (l *Loop) ReportToFleet(ctx context.Context, report func(incident.Incident) observation.Observation, publish PublishFunc) {
 	for wait := time.Duration(0); pause(ctx, wait); wait = time.Second {
 		pending, _ := l.reports.Pending()
-		batch := make([]observation.Observation, len(pending))
+		batch, earliest := make([]observation.Observation, len(pending)), time.Now().Add(-maxReportAge)
 		for i, inc := range pending {
-			batch[i] = report(inc)
+			// The fleet's time is the present, and it would drop as late what a partition has held up.
+			if batch[i] = report(inc); batch[i].Time.Before(earliest) {
+				batch[i].Time = earliest
+			}
 		}
 		if len(batch) == 0 || publish(ctx, batch) != nil {
 			continue
