@@ -88,14 +88,27 @@ func (b *Book) Problem() error {
 	return b.problem
 }
 
-// SetResources puts the Rule resources in force, apart from those that do not compile, whose problems it returns by name.
+// SetResources puts the Rule resources in force, and returns by name the problems of those that do not compile.
+// Such a resource stays in force as it last was, so that a slip in an edit drops no rule.
 func (b *Book) SetResources(resources []rules.Source) map[string]string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	previous := b.resources
 	problems, _ := b.compile(b.files, resources) // The files have compiled before.
 	b.known = time.Time{}
-	for name, problem := range problems {
-		b.log.Warn("a Rule resource is left out", "rule", name, "error", problem)
+	if len(problems) > 0 {
+		resources = slices.Clone(resources)
+		for i, resource := range resources {
+			problem, bad := problems[resource.Name]
+			if !bad {
+				continue
+			}
+			b.log.Warn("a Rule resource does not compile; any earlier version stays in force", "rule", resource.Name, "error", problem)
+			if old := slices.IndexFunc(previous, func(s rules.Source) bool { return s.Name == resource.Name }); old >= 0 {
+				resources[i] = previous[old]
+			}
+		}
+		_, _ = b.compile(b.files, resources)
 	}
 	text, err := json.Marshal(resources)
 	if err == nil {
