@@ -15,7 +15,9 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -59,12 +61,20 @@ func read(path string) (string, error) {
 
 // parse returns errors that begin with LINE:COLUMN.
 func (c *Config) parse(text string) error {
-	file, err := parser.ParseBytes([]byte(text), 0)
+	// The parser would drop whatever follows an empty document, so a second one is looked for here.
+	tokens := lexer.Tokenize(text)
+	content := slices.DeleteFunc(slices.Clone(tokens), func(t *token.Token) bool { return t.Type == token.CommentType })
+	for i, t := range content {
+		if t.Type == token.DocumentHeaderType && i > 0 && i < len(content)-1 {
+			return fmt.Errorf("%d:%d: the file must hold one YAML document", t.Position.Line, t.Position.Column)
+		}
+	}
+	file, err := parser.Parse(tokens, 0)
 	if err != nil {
 		return placed(err)
 	}
 	docs := slices.DeleteFunc(file.Docs, func(doc *ast.DocumentNode) bool {
-		return doc.Body == nil || doc.Body.Type() == ast.NullType || doc.Body.Type() == ast.DirectiveType
+		return doc.Body == nil || doc.Body.Type() == ast.NullType
 	})
 	if len(docs) == 0 {
 		return nil
