@@ -175,3 +175,19 @@ func TestForwarderKeepsLinesUntilTheyAreTakenOrHopeless(t *testing.T) {
 		server.Close()
 	}
 }
+
+func TestARotatedFileIsReadToItsEndHoweverMuchIsLeft(t *testing.T) {
+	simulate(t, func(l *log) {
+		l.follow()
+		l.append(l.record())
+		l.read()
+		l.stream.Fail(errors.New("disk full"))
+		for range 3 { // each is too long to be read with another
+			l.append(strings.Replace(l.record(), "{", "{"+strings.Repeat(" ", 400<<10), 1))
+		}
+		l.rotate()
+		l.append(l.record())
+		l.stream.Fail(nil)
+		require.Equal(l, l.written, l.read())
+	})
+}
