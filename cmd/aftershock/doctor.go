@@ -40,7 +40,6 @@ It exits with 1 if a check fails. It posts nothing, unless --send-test is given.
 		case role == "ingest" && sendTest:
 			return errors.New("--send-test: an ingester delivers nothing; give it to doctor beside a correlator")
 		}
-		s.file = cmp.Or(s.file, p.getenv("AFTERSHOCK_CONFIG"))
 		opts, err := s.options()
 		if err != nil {
 			return err

@@ -214,8 +214,9 @@ spec:
                     describes.
                   type: integer
                 state:
-                  description: State is Active while the rule is in force, and Invalid if it
-                    does not compile.
+                  description: |-
+                    State is Active while the rule is in force, and Invalid if it does not compile. The last version
+                    that did then stays in force.
                   type: string
               type: object
           required:

@@ -40,7 +40,8 @@ type Manifest struct {
 type Status struct {
 	// ObservedGeneration is the generation of the spec that this status describes.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// State is Active while the rule is in force, and Invalid if it does not compile.
+	// State is Active while the rule is in force, and Invalid if it does not compile. The last version
+	// that did then stays in force.
 	State string `json:"state,omitempty"`
 	// Error says why the rule does not compile.
 	Error string `json:"error,omitempty"`
