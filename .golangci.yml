@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  timeout: 15m
+  timeout: 30m
   build-tags: [e2e]
   allow-parallel-runners: true
 

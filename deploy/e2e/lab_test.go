@@ -37,7 +37,8 @@ type lab struct {
 	*testing.T
 	name, dir string
 	env       []string
-	began     time.Time
+	// began is when the test did, and acting when its scenario did.
+	began, acting time.Time
 }
 
 func labName() string { return cmp.Or(os.Getenv("LAB_NAME"), "e2e") }
@@ -209,6 +210,7 @@ func (l *lab) play(scenario string, ready func(), folder ...string) {
 		return err == nil
 	})
 	ready()
+	l.acting = time.Now()
 	require.NoError(l, os.WriteFile(gate+".open", nil, 0o600))
 }
 

@@ -33,7 +33,8 @@ func TestInstall(t *testing.T) {
 service: {clusterIP: `+serviceIP+`}
 audit: {webhook: {enabled: true}}`)
 	require.NoError(t, os.WriteFile(kubeconfig, []byte(r.secret("aftershock-audit-webhook", "kubeconfig")), 0o600))
-	l.must("restart-apiserver")
+	_, _ = l.try("restart-apiserver") // It may take longer than the lab waits.
+	l.await("the API server is back", func() bool { return l.peek("get --raw /readyz") == "ok" })
 	r.awaitPod("")
 
 	api := r.api()
@@ -108,15 +109,17 @@ func checkOutage(api api, out *outside, timed bool) sinktest.Message {
 }
 
 // checkAlone finds one outage in one message. A warning of a risk is an incident of its own, and may stand
-// beside it.
+// beside it. So may what began before the play, such as the restart of the API server.
 func checkAlone(api api, out *outside) {
 	outages := 0
 	for _, found := range api.incidents("") {
 		api.note("%s %s: %s", found.Severity, found.Rule, found.Title)
 		assert.LessOrEqual(api, len(out.messages(found.ID)), 1)
-		if found.Severity == "critical" {
+		switch {
+		case found.StartedAt.Before(api.acting):
+		case found.Severity == "critical":
 			outages++
-		} else if found.Severity == "warning" {
+		case found.Severity == "warning":
 			assert.True(api, found.Cause != nil && found.Cause.Name == "namespace-controller", "a warning about something harmless")
 		}
 	}
