@@ -3,8 +3,10 @@ package replay_test
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -115,11 +117,16 @@ func inOpenShift(_ *testing.T, calls []call) string {
 	return lines.String()
 }
 
+func detectsRaces() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 func TestRecordingsScoreInManagedForms(t *testing.T) {
 	stories, err := filepath.Glob("examples/*.truth.json")
 	require.NoError(t, err)
 	require.NotEmpty(t, stories)
-	for _, file := range stories {
+	for i, file := range stories {
 		name := strings.TrimSuffix(filepath.Base(file), ".truth.json")
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -127,9 +134,14 @@ func TestRecordingsScoreInManagedForms(t *testing.T) {
 			require.NoError(t, err)
 			files := examplePile(t, name)
 			calls := callsOf(files["audit.log"])
-			for platform, rewrite := range map[string]func(*testing.T, []call) string{"GKE": inGKE, "EKS": inEKS, "AKS": inAKS} {
+			forms := map[string]func(*testing.T, []call) string{"GKE": inGKE, "EKS": inEKS, "AKS": inAKS}
+			for j, platform := range slices.Sorted(maps.Keys(forms)) {
+				// The race detector makes this ten times slower, so there each recording takes one form.
+				if detectsRaces() && j != i%len(forms) {
+					continue
+				}
 				t.Run(platform, func(t *testing.T) {
-					files["audit.log"] = rewrite(t, calls)
+					files["audit.log"] = forms[platform](t, calls)
 					rec := files.read(t)
 					assert.Empty(t, rec.Summary().Skipped)
 					assert.NoError(t, story.Check(correlated(t, rec, replay.Window{}).Incidents))

@@ -17,13 +17,23 @@ import (
 	"aftershock.dev/aftershock/rules"
 )
 
-// longLog is a write every minute for a day, in several pieces, with resource versions from 1,000 on.
+// longLog is a write every hour for a day, in several pieces, with resource versions from 1,000 on.
 func longLog() string {
 	var log strings.Builder
-	for i := range 24 * 60 {
-		log.WriteString(strings.Replace(patchLine(second(float64(60*i)), "a", strconv.Itoa(1000+i)), "{", "{"+strings.Repeat(" ", 700), 1))
+	for i := range 24 {
+		log.WriteString(padded(patchLine(second(float64(3600*i)), "a", strconv.Itoa(1000+60*i))))
 	}
 	return log.String()
+}
+
+// padded makes a record a quarter of a piece long.
+func padded(line string) string {
+	return strings.Replace(line, "{", "{"+strings.Repeat(" ", 64<<10), 1)
+}
+
+func eventLine(name string, first time.Time) string {
+	return `{"metadata":{"name":"` + name + `"},"involvedObject":{},"count":2,"firstTimestamp":"` + first.Format(time.RFC3339) +
+		`","lastTimestamp":"2026-03-01T10:00:01Z"}` + "\n"
 }
 
 func outage(at time.Time) (lines string) {
@@ -34,7 +44,8 @@ func outage(at time.Time) (lines string) {
 }
 
 func TestRunGivesWhatReadAndCorrelateGive(t *testing.T) {
-	// With one worker, which runs are written depends on the input alone.
+	// With one worker, which runs are written depends on the input alone. Each log has more of them than reading
+	// may be ahead of the engine, so the engine has always started before the end is read.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	log, set, dns := longLog(), builtInRules(t), outage(second(3600))
 	unversioned := strings.ReplaceAll(log, "resourceVersion", "generation")
@@ -50,7 +61,9 @@ func TestRunGivesWhatReadAndCorrelateGive(t *testing.T) {
 		"an older resource version":           {log + patchLine(second(24*3600), "b", "2"), true},
 		"a dump at the end":                   {log + serviceLine("c", "3"), true},
 		"a new source at the end":             {log + `{"kind":"EventList","apiVersion":"v1","items":[]}`, true},
-		"the newest version came early":       {patchLine(second(0), "b", "1") + unversioned, true},
+		"an Event from before the start": {second(-9000).Format(time.RFC3339) + " CoreDNS-1.12\n" + eventLine("a", second(0)) +
+			strings.Repeat(padded(patchLine(second(0), "a", "1000")), 24) + patchLine(second(9000), "a", "2000") + eventLine("b", second(-20000)), true},
+		"the newest version came early": {patchLine(second(0), "b", "1") + unversioned, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			paths := []string{pile{"audit.log": tc.log, "dns.log": dns, "dump.json": serviceLine("b", "5") + serviceLine("z", "1500")}.folder(t)}

@@ -79,6 +79,25 @@ func TestEveryFieldSurvives(t *testing.T) {
 	assert.Equal(t, want, got)
 }
 
+func TestACursorFollowsASorterUntilItIsOvertaken(t *testing.T) {
+	s := spill.NewSorter(1)
+	defer func() { require.NoError(t, s.Close()) }()
+	c := s.Cursor()
+	add := func(at int64) error {
+		var batch spill.Batch
+		batch.Add(spill.Key{Time: at}, &observation.Observation{ID: strconv.FormatInt(at, 10)})
+		require.NoError(t, s.Take(&batch))
+		return c.Update()
+	}
+	require.NoError(t, add(7))
+	require.NoError(t, add(5))
+	o, err := c.Next()
+	require.NoError(t, err)
+	assert.Equal(t, "5", o.ID)
+	assert.NoError(t, add(6))
+	assert.ErrorIs(t, add(5), spill.ErrOvertaken, "at one time, the order depends on more than the time")
+}
+
 func TestSortsWhateverTheSizeOfItsRuns(t *testing.T) {
 	for _, runSize := range []int{1, 2 << 10, 1 << 20} {
 		s := spill.NewSorter(runSize)
