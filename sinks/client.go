@@ -56,11 +56,6 @@ func (c Client) Unsilence(ctx context.Context, id, by string) error {
 	return c.decide(ctx, http.MethodDelete, "silences/"+url.PathEscape(id), by)
 }
 
-// Acknowledge says that someone is working on an incident.
-func (c Client) Acknowledge(ctx context.Context, id, by string) error {
-	return c.decide(ctx, http.MethodPost, "incidents/"+url.PathEscape(id)+"/acknowledge", by)
-}
-
 // Resolve ends an incident by hand.
 func (c Client) Resolve(ctx context.Context, id, by string) error {
 	return c.decide(ctx, http.MethodPost, "incidents/"+url.PathEscape(id)+"/resolve", by)

@@ -127,6 +127,19 @@ func TestSlackRoutes(t *testing.T) {
 	}
 }
 
+func TestSlackRoutesAnIncidentWithoutAnObjectByItsOnlyNamespace(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().options.Settings.Slack.Routes = []sinks.Route{{When: `namespace == "shop"`, Channel: "shop"}}
+		r.start()
+		one, two := warning("a1"), warning("b2")
+		one.Object, one.Namespaces = incident.Object{}, []string{"shop"}
+		two.Object, two.Namespaces = incident.Object{}, []string{"shop", "search"}
+		r.deliver(one, two)
+		assert.Equal(r, "shop", r.parent("a1").Channel)
+		assert.Equal(r, "incidents", r.parent("b2").Channel)
+	})
+}
+
 func TestSlackKeepsAMessageCurrentAfterItsRouteChanges(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.useSlack().options.Settings.Slack.Routes = []sinks.Route{{When: `severity == "critical"`, Channel: "oncall"}}

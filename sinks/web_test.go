@@ -169,7 +169,9 @@ func TestClient(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, silence.ID)
 	require.NoError(t, client.Unsilence(ctx, "a/b", "ops"))
-	require.NoError(t, client.Acknowledge(ctx, "a1", "ops"))
+	acknowledge := httptest.NewRequest(http.MethodPost, "/api/v1/incidents/a1/acknowledge", strings.NewReader(`{"by":"ops"}`))
+	acknowledge.Header.Set(bearer[0], bearer[1])
+	d.Handler().ServeHTTP(httptest.NewRecorder(), acknowledge)
 	require.NoError(t, client.Resolve(ctx, "a1", "ops"))
 	assert.Equal(t, []observation.Control{
 		{Action: observation.Silence, SilenceID: silence.ID, Namespace: "shop", Comment: "moving", Until: until, By: "the API"},

@@ -57,7 +57,7 @@ type Fault struct {
 	Method string
 	// Channel, a name, narrows the fault to the requests about one channel.
 	Channel string
-	// Times is how many requests fail. Zero means all, until Heal.
+	// Times is how many requests fail. Zero means all.
 	Times int
 	// Error is the code of an answer that is not ok. Otherwise Status is the answer, with RetryAfter if it is set.
 	Error      string
@@ -153,13 +153,6 @@ func (s *Slack) Fail(f Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.faults = append(s.faults, &f)
-}
-
-// Heal removes all faults.
-func (s *Slack) Heal() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.faults = nil
 }
 
 // Messages returns all messages, replies included, in the order of posting.

@@ -73,16 +73,16 @@ func (a *Alertmanager) Step(ctx context.Context, queue []*deliver.Task) error {
 		return err
 	}
 	f, current := &record.Value, a.alert(inc)
+	if inc.Silenced != nil && len(f.Labels) > 0 {
+		// New labels would be a new alert, and page someone.
+		current.Labels = f.Labels[len(f.Labels)-1]
+	}
 	content, _ := json.Marshal([]any{current.Labels, current.Annotations, inc.State}) // They hold only strings.
 	hash := deliver.Digest(string(content))
 	fresh := f.Hash == hash && (inc.State != incident.Open || time.Since(f.Sent) < RemindEvery/2)
 	if f.Stale(inc) || fresh || len(f.Labels) == 0 && !a.wants(inc) {
 		task.Finish()
 		return nil
-	}
-	if inc.Silenced != nil && len(f.Labels) > 0 {
-		// New labels would be a new alert, and page someone.
-		current.Labels = f.Labels[len(f.Labels)-1]
 	}
 	same := func(labels map[string]string) bool { return maps.Equal(labels, current.Labels) }
 	if err := task.Held(); err != nil {
@@ -129,7 +129,7 @@ func (a *Alertmanager) alert(inc *incident.Incident) alert {
 	out := alert{
 		Labels: map[string]string{
 			"alertname": inc.Rule, "severity": string(inc.Severity), "cluster": inc.Cluster,
-			"namespace": inc.Object.Namespace, "incident": inc.ID, "source": "aftershock",
+			"namespace": route.Namespace(inc), "incident": inc.ID, "source": "aftershock",
 		},
 		Annotations: map[string]string{
 			"summary": inc.Title, "description": strings.Join(append(description, inc.Advice), "\n"),

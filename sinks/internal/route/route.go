@@ -88,6 +88,14 @@ func (l *literals) severities(node ast.Node) {
 	}
 }
 
+// Namespace is that of the failing object. Where there is no object, it is the only one with a symptom, if any is.
+func Namespace(inc *incident.Incident) string {
+	if inc.Object == (incident.Object{}) && len(inc.Namespaces) == 1 {
+		return inc.Namespaces[0]
+	}
+	return inc.Object.Namespace
+}
+
 // Takes reports whether the condition holds. One that fails while running does not, and the error says why.
 func (c Condition) Takes(inc *incident.Incident) (bool, error) {
 	if inc.Severity == incident.Info && !c.info {
@@ -97,7 +105,7 @@ func (c Condition) Takes(inc *incident.Incident) (bool, error) {
 		return true, nil
 	}
 	f := facts{
-		Cluster: inc.Cluster, Namespace: inc.Object.Namespace, Namespaces: inc.Namespaces, Kind: inc.Object.Kind,
+		Cluster: inc.Cluster, Namespace: Namespace(inc), Namespaces: inc.Namespaces, Kind: inc.Object.Kind,
 		Name: inc.Object.Name, Severity: string(inc.Severity), Rule: inc.Rule, Title: inc.Title, Fleet: len(inc.Members) > 0,
 	}
 	if inc.Cause != nil {
