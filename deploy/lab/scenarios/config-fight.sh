@@ -1,3 +1,4 @@
+# Audit policies log no ConfigMap bodies, so only informers can see this: play it live.
 story="A new version of an operator keeps rewriting one key of a ConfigMap, and a GitOps agent keeps putting it back. The agent has a harmless restart of its own."
 
 stage() {
