@@ -71,12 +71,17 @@ func TestReplayNamesTheRollout(t *testing.T) {
 
 // Each run has a key of its own, and its own order of maps and goroutines.
 func TestReplayPrintsTheSameBytesEachTime(t *testing.T) {
-	for flag, mark := range map[string]string{
-		"--output=text": "CRITICAL", "--output=json": `"traceId"`, "--output=markdown": "\n## ", "--output=html": "<html", "--signals": `"type":"rollout"`,
+	t.Parallel()
+	for _, tc := range []struct{ flag, path, mark string }{
+		{"--output=json", replayExample, `"traceId"`},
+		{"--output=html", replayExample, "<html"},
+		{"--signals", replayExample, `"type":"rollout"`},
+		{"--output=text", "-", "CRITICAL"},
+		{"--output=markdown", "-", "\n## "},
 	} {
-		first := runReplay(t, "", flag, replayExample)
-		assert.Contains(t, first.stdout, mark)
-		assert.True(t, first == runReplay(t, "", flag, replayExample), flag)
+		first := runReplay(t, replayOutage(), tc.flag, tc.path)
+		assert.Contains(t, first.stdout, tc.mark)
+		assert.True(t, first == runReplay(t, replayOutage(), tc.flag, tc.path), tc.flag)
 	}
 }
 

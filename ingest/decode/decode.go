@@ -16,28 +16,20 @@ import (
 	"aftershock.dev/aftershock/ingest/observation"
 )
 
-// ErrSecret is returned for a Secret, which is known only from audit metadata.
-var ErrSecret = trim.ErrSecret
-
 // Redactor decodes whatever may hold secrets, and puts keyed digests in their place. It is safe for concurrent use.
 type Redactor struct {
 	trimmer *trim.Trimmer
 }
 
-// DefaultPlainConfigMaps returns the ConfigMaps that keep their text by default: those of cluster DNS.
-func DefaultPlainConfigMaps() []string {
-	return []string{"kube-system/kube-dns", "kube-system/coredns", "kube-system/coredns-custom", "kube-system/node-local-dns"}
-}
-
 // NewRedactor returns a Redactor whose digests are made with key, or with a random key if that is empty.
 // The ConfigMaps in plainConfigMaps keep their text. Each is written NAMESPACE/NAME, with * for any, and nil
-// stands for DefaultPlainConfigMaps.
+// stands for those of cluster DNS.
 func NewRedactor(key []byte, plainConfigMaps []string) (*Redactor, error) {
 	if len(key) == 0 {
 		key = []byte(rand.Text())
 	}
 	if plainConfigMaps == nil {
-		plainConfigMaps = DefaultPlainConfigMaps()
+		plainConfigMaps = []string{"kube-system/kube-dns", "kube-system/coredns", "kube-system/coredns-custom", "kube-system/node-local-dns"}
 	}
 	var plain []observation.Ref
 	for _, entry := range plainConfigMaps {
@@ -55,7 +47,7 @@ func nameOrAny(s string) bool {
 }
 
 // Object trims an object's JSON. The group and kind are used only if the JSON names no kind, as in a list's items.
-// The outcome is the same whether the object came from a watch, a dump or an audit record.
+// The outcome is the same whether the object came from a watch, a dump or an audit record. A Secret is an error.
 func (r *Redactor) Object(data []byte, group, kind string) (*observation.Object, error) {
 	d, err := open(data)
 	if err != nil {

@@ -211,7 +211,7 @@ func TestAllowedConfigMapsKeepTheirText(t *testing.T) {
 
 func TestSecretIsRefused(t *testing.T) {
 	_, err := redactor(t).Object([]byte(`{"metadata":{"name":"s"},"data":{"a":"b"}}`), "", "Secret")
-	assert.ErrorIs(t, err, decode.ErrSecret)
+	assert.ErrorContains(t, err, "Secret is never read")
 }
 
 func TestHugeObjectIsBoundedAndStillShowsChanges(t *testing.T) {
