@@ -46,6 +46,8 @@ type Model struct {
 	head     head
 	// draft is the signal being built. Signals are large, and nearly all are dropped at once.
 	draft rules.Signal
+	// lastPod is what the next pod may share its parts with.
+	lastPod *observation.Object
 
 	records map[Ref]*Record
 	// shelves groups records by kind and namespace, and for a pod's node or a slice's Service by that too.
@@ -227,6 +229,9 @@ func (m *Model) unshelve(r *Record) {
 
 // setObject replaces a record's object, and moves it between shelves where that is needed.
 func (m *Model) setObject(r *Record, object *observation.Object) {
+	if object != nil {
+		m.compact(r, object)
+	}
 	var beforeBuffer, afterBuffer [4]shelf
 	before, old := shelvesOf(r, beforeBuffer[:0]), r.Object
 	if r.Object = object; slices.Equal(before, shelvesOf(r, afterBuffer[:0])) {

@@ -56,7 +56,9 @@ func (m *Model) Restore(key string, decode func(into any) error) error {
 		if err := decode(r); err != nil {
 			return err
 		}
-		compact(r)
+		if r.Object != nil {
+			m.compact(r, r.Object)
+		}
 		m.records[r.Ref], m.active[r] = r, struct{}{}
 		m.shelve(r)
 	case eventKey:
@@ -76,11 +78,4 @@ func (m *Model) Restore(key string, decode func(into any) error) error {
 		return fmt.Errorf("unknown key %q", key)
 	}
 	return nil
-}
-
-// compact lets a record share its name with its object.
-func compact(r *Record) {
-	if r.Object != nil {
-		r.Object.Ref = r.Ref
-	}
 }

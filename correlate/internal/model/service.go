@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	maxBackends = 64
+	maxBackends = 16
 	// ExclusionLabel and AutoscalerTaint take a node out of every cloud load balancer. Whether a cordon does
 	// depends on the version and the controller.
 	ExclusionLabel  = "node.kubernetes.io/exclude-from-external-load-balancers"

@@ -1,0 +1,65 @@
+package model
+
+import (
+	"maps"
+	"slices"
+
+	"aftershock.dev/aftershock/ingest/observation"
+)
+
+// compact makes an object small before a record holds it. Pods are most of a model, and a pod differs from its
+// sibling in little but name and node. Siblings come together in a listing and in the store, so it is enough to
+// share with the previous version and with the previous pod.
+func (m *Model) compact(r *Record, object *observation.Object) {
+	if object.Ref = r.Ref; r.Ref.Kind != Pod || r.Ref.Group != "" {
+		return
+	}
+	if r.History == nil {
+		object.Managers = nil
+	}
+	var read []observation.Condition
+	for _, c := range object.Status.Conditions {
+		if c.Type == "Ready" || c.Type == "PodScheduled" {
+			read = append(read, observation.Condition{Type: c.Type, Status: c.Status, Reason: c.Reason, Message: c.Message})
+		}
+	}
+	object.Status.Conditions = read
+	if object.Spec.Pod != nil {
+		object.Spec.Pod = new(*object.Spec.Pod)
+	}
+	for _, like := range []*observation.Object{r.Object, m.lastPod} {
+		if like != nil && like != object {
+			sharePod(object, like)
+		}
+	}
+	m.lastPod = object
+}
+
+func sharePod(pod, like *observation.Object) {
+	if maps.Equal(pod.Labels, like.Labels) {
+		pod.Labels = like.Labels
+	}
+	share(&pod.Owner, like.Owner)
+	share(&pod.Status.Phase, like.Status.Phase)
+	shareList(&pod.Status.Conditions, like.Status.Conditions)
+	shareList(&pod.Status.Containers, like.Status.Containers)
+	if own, other := pod.Spec.Pod, like.Spec.Pod; own != nil && other != nil {
+		share(&own.ServiceAccount, other.ServiceAccount)
+		shareList(&own.Images, other.Images)
+		shareList(&own.Uses, other.Uses)
+		shareList(&own.NodeLabels, other.NodeLabels)
+	}
+}
+
+// share lets go of the text in a value, if another holds the same.
+func share[T comparable](own *T, other T) {
+	if *own == other {
+		*own = other
+	}
+}
+
+func shareList[T comparable](own *[]T, other []T) {
+	if slices.Equal(*own, other) {
+		*own = other
+	}
+}
