@@ -131,7 +131,7 @@ func (c *replayCommand) run(ctx context.Context, paths []string) error {
 	}
 	// Little is live at any moment, so the collector would run all the time. It counts these bytes as live and
 	// waits for as much garbage, while they are never touched and so take no memory.
-	defer runtime.KeepAlive(make([]byte, 48<<20))
+	defer runtime.KeepAlive(make([]byte, 32<<20))
 	out := bufio.NewWriter(c.stdout)
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)

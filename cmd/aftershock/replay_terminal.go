@@ -33,14 +33,15 @@ func progressBar(w io.Writer) (progress func(done, total int64), done func()) {
 		return nil, func() {}
 	}
 	var bar *progressbar.ProgressBar
-	start := time.Now()
+	start, shown := time.Now(), false
 	progress = func(done, total int64) {
-		if bar == nil && time.Since(start) > 300*time.Millisecond {
+		if bar == nil {
 			bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(w), progressbar.OptionSetDescription("Reading"),
 				progressbar.OptionShowBytes(true), progressbar.OptionThrottle(100*time.Millisecond),
 				progressbar.OptionSetWidth(20), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))
+			bar.StartWithoutRender()
 		}
-		if bar != nil {
+		if shown = time.Since(start) > 300*time.Millisecond; shown {
 			// A file may have grown since it was listed, and a bar that cannot be drawn stops nothing.
 			if total >= 0 {
 				done = min(done, total)
@@ -49,7 +50,7 @@ func progressBar(w io.Writer) (progress func(done, total int64), done func()) {
 		}
 	}
 	return progress, func() {
-		if bar != nil {
+		if shown {
 			_ = bar.Finish()
 		}
 	}
