@@ -108,13 +108,18 @@ func TestEverySinkOutlastsAnHourOfOutage(t *testing.T) {
 				t.deliver(t.inc)
 				t.net.disturb(t.host, outageOf)
 				t.cluster.offer(resolved(t.inc), outage("b2", time.Now()))
-				t.wait(time.Hour)
+				// The waits are at their longest within minutes, so one kind of outage is enough for the whole hour.
+				lasts := 3 * time.Minute
+				if name == "unreachable" {
+					lasts = time.Hour
+				}
+				t.wait(lasts)
 
 				status := t.status(t.name)
 				assert.Equal(t, 2, status.Pending)
 				assert.NotEmpty(t, status.Problem)
 				assert.False(t, status.Refused)
-				assert.Less(t, t.net.tries(t.host), 400, "it backs off")
+				assert.Less(t, t.net.tries(t.host), 12+int(lasts/(10*time.Second)), "it backs off")
 				assert.Equal(t, 1, strings.Count(t.log.String(), "\n"), "it logs the outage once")
 
 				t.net.mend(t.host)

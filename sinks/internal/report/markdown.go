@@ -55,7 +55,7 @@ type draft struct{ strings.Builder }
 
 // put writes one block and the empty line after it.
 func (d *draft) put(format string, args ...any) {
-	fmt.Fprintf(d, format+"\n\n", args...)
+	fmt.Fprintf(&d.Builder, format+"\n\n", args...)
 }
 
 func (d *draft) block(language string, lines []string) {
