@@ -18,12 +18,15 @@ archives:
       - {goos: windows, formats: [zip]}
     files:
       - README.md
-      - docs/**/*
+      - docs
       - deploy/audit/*
-      - deploy/chart/**/*
+      - deploy/chart
       - deploy/manifests/aftershock.yaml
       - deploy/slack/*.yaml
-      - replay/examples/rollout-blocks-dns/**/*
+      - replay/examples/rollout-blocks-dns
+
+snapshot:
+  version_template: '{{ envOrDefault "VERSION" "dev" }}'
 
 checksum:
   name_template: checksums.txt

@@ -45,7 +45,7 @@ manifests: ## Generate the Rule CRD, and render the plain manifests from the cha
 	go test -count 1 ./deploy -run Generated -update
 
 release: ## Build the archives for Linux, macOS and Windows in dist/release; needs goreleaser
-	goreleaser release --snapshot --clean
+	VERSION='$(VERSION)' goreleaser release --snapshot --clean
 
 clean: ## Remove what was built
 	rm -rf bin dist
