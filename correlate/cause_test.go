@@ -225,3 +225,56 @@ func TestRolloutThatOnlyReadsABadCertificateIsNotBlamed(t *testing.T) {
 	require.Nil(t, got.Cause)
 	require.Equal(t, "Deployment guard/gate", got.Suspects[0].Label())
 }
+
+func TestSearchPathDoesNotMakeAnOutsideResolverClusterDNS(t *testing.T) {
+	for _, upstream := range []string{"169.254.169.254:53", "192.0.2.1:53"} {
+		w := newWorld(t)
+		w.observe(observation.Observation{Source: observation.SourceDNS, DNS: &observation.DNS{
+			Error: "timeout", Count: 1, Name: "db.shop.svc.cluster.local.example.test.", Upstream: upstream,
+		}})
+		w.timeouts(upstream, 20*time.Second)
+		got := w.only()
+		require.Equal(t, incident.Warning, got.Severity)
+		require.Contains(t, got.Advice, "upstreamNameservers")
+	}
+}
+
+func TestChangesAreFoundAfterResourceVersionsWentBack(t *testing.T) {
+	service := `{kind: Service, metadata: {namespace: kube-system, name: kube-dns}, spec: {clusterIPs: [10.96.0.10], selector: {app: %s}}}`
+	w := newWorld(t)
+	w.serial += 1e6
+	w.see(fmt.Sprintf(service, "coredns"))
+	w.serial -= 1e6
+	w.wait(time.Minute)
+	w.list(fmt.Sprintf(service, "coredns"), deployment("kube-system/coredns", "dns:1"))
+	w.wait(time.Hour)
+	w.apply("alice", fmt.Sprintf(service, "typo"))
+	w.timeouts(clusterDNS, 20*time.Second)
+	require.Equal(t, "Service kube-system/kube-dns", blamed(w.only()))
+}
+
+func TestRolloutThatWasRolledBackIsNoSuspicion(t *testing.T) {
+	w := newWorld(t, deployment("kube-system/cni", "cni:1"), deployment("kube-system/csi", "csi:1"))
+	w.apply(ci, deployment("kube-system/csi", "csi:2"))
+	w.apply(ci, deployment("kube-system/cni", "cni:2"))
+	w.wait(time.Minute)
+	w.apply("alice", deployment("kube-system/cni", "cni:1"))
+	w.wait(time.Minute)
+	w.timeouts(clusterDNS, 20*time.Second)
+	require.Equal(t, "Deployment kube-system/csi", blamed(w.only()))
+}
+
+func TestHelmRollbackIsOfferedOnlyWhileItWouldUndoTheCause(t *testing.T) {
+	w := newWorld(t)
+	upgrade := func(image string) {
+		w.apply(ci, strings.Replace(deployment("kube-system/coredns", image), "name: coredns}", fmt.Sprintf(`name: coredns,
+			annotations: {meta.helm.sh/release-name: dns, meta.helm.sh/release-namespace: kube-system},
+			managedFields: [{manager: helm, operation: Update, time: %q}]}`, w.now.Format(time.RFC3339)), 1))
+		w.timeouts(clusterDNS, 20*time.Second)
+	}
+	upgrade("dns:2")
+	require.Equal(t, []string{"helm -n kube-system rollback -- dns"}, undo(w.only()))
+	upgrade("dns:1")
+	w.wait(3 * time.Minute)
+	require.NotContains(t, undo(w.only()), "helm -n kube-system rollback -- dns")
+}

@@ -149,6 +149,7 @@ func (e *Engine) beat(source observation.Source, at time.Time, beat *observation
 	for _, name := range e.head.Sources.Beat(source, at, beat) {
 		listener{e}.Signal(e.sourceSignal(name, at))
 	}
+	e.book.ExpireSilences(at)
 	e.head.Sources.Watermarks(e.watermarks)
 	e.matcher.Advance(e.watermarks)
 	e.book.Settle(e.matcher.Reports())

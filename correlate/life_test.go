@@ -205,3 +205,44 @@ func TestBadObservationIsRefusedByName(t *testing.T) {
 	w.timeouts(clusterDNS, 20*time.Second)
 	require.Equal(t, "dns-failing", w.only().Rule)
 }
+
+func TestSilenceEndsWhileEverySourceIsCutOff(t *testing.T) {
+	w := newWorld(t)
+	w.control(observation.Control{Action: observation.Silence, SilenceID: "all", Until: w.now.Add(time.Minute)})
+	w.now = w.now.Add(2 * time.Minute)
+	w.observe(observation.Observation{Source: observation.SourceObjects, Heartbeat: &observation.Heartbeat{Problem: "unreachable"}})
+	require.Empty(t, w.engine.Silences())
+}
+
+func TestProbeIncidentResolvesWithoutDNSLogs(t *testing.T) {
+	w := &world{t: t, disk: disk{}, now: time.Date(2030, 1, 1, 0, 0, 0, 1, time.UTC), sources: []observation.Source{observation.SourceEvents}}
+	w.engine = w.disk.open(t)
+	w.observe(observation.Observation{Source: observation.SourceEvents, Event: &observation.Event{
+		UID: "a", Count: 15, Reason: "Unhealthy", Ref: observation.Ref{Kind: "Pod", Namespace: "shop", Name: "probe"},
+		Message: "Readiness probe failed: dns probe: timeout resolving example.test. via 10.96.0.10:53: i/o timeout",
+	}})
+	w.wait(3 * time.Minute)
+	require.Equal(t, incident.Resolved, w.only().State)
+}
+
+func TestStuckPodOutlastsAFloodOfOthers(t *testing.T) {
+	const creating = `phase: Pending, containerStatuses: [{name: main, state: {waiting: {reason: ContainerCreating}}}]`
+	w := newWorld(t, pod("shop/stuck", "", creating))
+	for i := range 1100 {
+		w.see(pod(fmt.Sprint("shop/quick", i), "", creating))
+		w.see(pod(fmt.Sprint("shop/quick", i), "", "phase: Succeeded"))
+	}
+	w.wait(10 * time.Minute)
+	require.Equal(t, "Deployment shop/stuck", w.only().Object.Label())
+	require.Positive(t, w.engine.Health().Evictions["keys"])
+}
+
+func TestObjectsOfADeletedNamespaceAreForgotten(t *testing.T) {
+	w := newWorld(t, namespace("preview", ""))
+	before := w.engine.Health().Objects
+	result := w.parse(`{apiVersion: example.test/v1, kind: Widget, metadata: {namespace: preview, name: a}}`)
+	w.observe(observation.Observation{Source: observation.SourceAudit, Request: &observation.Request{Verb: "create", Ref: result.Ref, User: ci, Code: 201, Result: result}})
+	w.remove(ci, "Namespace preview")
+	w.wait(2 * time.Hour)
+	require.Equal(t, before-1, w.engine.Health().Objects)
+}

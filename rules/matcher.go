@@ -103,9 +103,11 @@ func (m *Matcher) Reload(set *Set) (reset []string) {
 func (m *Matcher) Add(signal *Signal) {
 	at := signal.Time.UnixNano()
 	var subject string
-	if signal.lasting() {
+	if signal.replaces() {
 		subject = signal.subject()
-		m.closeStates(subject, at)
+		if m.closeStates(subject, at); !signal.lasting() {
+			subject = ""
+		}
 	}
 	late := false
 	var kept *Signal
@@ -160,7 +162,7 @@ func (m *Matcher) Advance(watermarks map[string]time.Time) {
 				mark = min(mark, through.UnixNano())
 			}
 		}
-		if mark == forever && r.watermark != 0 { // Its sources were retired, and its matches must still end.
+		if mark == forever && (r.watermark != 0 || r.due != forever) { // It has no source of its own, yet its matches must end.
 			for _, through := range watermarks {
 				mark = min(mark, max(through.UnixNano(), 0))
 			}
@@ -232,7 +234,7 @@ func (m *Matcher) insert(r *runner, s *step, key []string, e entry, subject stri
 	if t == nil {
 		return
 	}
-	m.stats.EvictedSignals += uint64(t.insert(e))
+	m.stats.EvictedSignals += uint64(t.insert(e, s.capacity))
 	if subject != "" {
 		m.standing[subject] = append(m.standing[subject], trackRef{stepRef{r, s}, joined})
 	}

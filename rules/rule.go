@@ -55,6 +55,7 @@ type step struct {
 	per      int64
 	hold     int64
 	pause    int64
+	capacity int
 
 	// The rest is set for the symptom only.
 	isSymptom bool
@@ -172,7 +173,7 @@ func (c *compiler) steps(r *Rule) {
 		symptom.samples = max(maxSamples, symptom.atLeast)
 	}
 	if slices.Equal(symptom.when.types, []string{TypeIncident}) {
-		symptom.samples = maxEntries // A fleet incident knows its members by its samples.
+		symptom.capacity, symptom.samples = maxMembers, maxMembers // A fleet incident knows its members by its samples.
 	}
 	symptom.below = cmp.Or(spec.Resolve.Below, symptom.atLeast)
 	if symptom.below < 1 || symptom.below > symptom.atLeast {
@@ -182,12 +183,13 @@ func (c *compiler) steps(r *Rule) {
 
 func (c *compiler) step(path string, given Step, within int64) *step {
 	s := &step{
-		when:    c.condition(path+".when", given.When),
-		by:      c.values(path+".by", given.By),
-		absent:  given.Absent,
-		atLeast: cmp.Or(given.AtLeast, 1),
-		per:     c.duration(path+".per", given.Per, 0),
-		hold:    c.duration(path+".for", given.For, 0),
+		when:     c.condition(path+".when", given.When),
+		by:       c.values(path+".by", given.By),
+		absent:   given.Absent,
+		capacity: maxEntries,
+		atLeast:  cmp.Or(given.AtLeast, 1),
+		per:      c.duration(path+".per", given.Per, 0),
+		hold:     c.duration(path+".for", given.For, 0),
 	}
 	if given.Distinct != "" {
 		s.distinct = c.value(path+".distinct", given.Distinct)

@@ -102,7 +102,7 @@ func (m *Matcher) trackFor(r *runner, s *step, key []string, joined string) *tra
 			}
 		}
 		slices.SortFunc(idle, func(a, b string) int {
-			return cmp.Or(cmp.Compare(tracks[a].lastHeard(), tracks[b].lastHeard()), cmp.Compare(a, b))
+			return cmp.Or(cmp.Compare(tracks[a].worth(), tracks[b].worth()), cmp.Compare(tracks[a].lastHeard(), tracks[b].lastHeard()), cmp.Compare(a, b))
 		})
 		for _, k := range idle[:min(len(idle), maxKeys/10)] {
 			delete(tracks, k)
@@ -292,12 +292,11 @@ func (m *Matcher) match(r *runner, j *judge, e *episode, v verdict) Match {
 	s := r.rule.symptom
 	match := Match{
 		Began: clock(e.Began), BeganBy: clock(max(e.Began, e.Samples[0].Signal.latest())), Fired: clock(v.Fired),
-		Last: clock(e.Last), Continues: e.Continues, Count: e.Count, Latest: e.Latest, Earlier: v.Earlier,
+		Last: clock(e.Last), Continues: e.Continues, Critical: e.Critical, Count: e.Count, Latest: e.Latest, Earlier: v.Earlier,
 		Samples: make([]*Signal, len(e.Samples)),
 	}
 	for i, sample := range e.Samples {
 		match.Samples[i] = sample.Signal
-		match.Critical = match.Critical || sample.Critical
 		if s.distinct != nil && !slices.Contains(match.Values, sample.Value) {
 			match.Values = append(match.Values, sample.Value)
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"aftershock.dev/aftershock/rules"
+	"aftershock.dev/aftershock/rules/ruletest"
 )
 
 const sound = `apiVersion: aftershock.dev/v1alpha1
@@ -45,6 +46,8 @@ func TestFaultsNameTheirPlaceAndCause(t *testing.T) {
 		{"swapped letters", "dns.error", "knid", `did you mean "kind"?`},
 		{"misspelt rule field", "atLeast", "atleast", `mine.yaml:10:7: unknown field "atleast"; did you mean "atLeast"?`},
 		{"misspelt template field", ".Namespace", ".Namespce", `mine.yaml:7:24: spec.title: there is no field .Signal.Namespce; did you mean "Namespace"?`},
+		{"a template call", "{{ .Signal.Namespace }}", `{{ block "x" . }}{{ .Signal.Text }}{{ end }}`, "may not call another template"},
+		{"an endless loop", "{{ .Signal.Namespace }}", "{{ range 99999999999 }}{{ end }}", "may range only over a field"},
 		{"misspelt type", `"dns"`, `"dsn"`, `mine.yaml:9:13: spec.sequence[0].when: no signal has the type "dsn"; did you mean "dns"?`},
 		{"misspelt severity", "warning", "warn", `mine.yaml:6:13: spec.severity: must be one of info, warning, critical, not "warn"`},
 		{"mismatched types", `"timeout"`, "3", "mine.yaml:9:40: spec.sequence[0].when: invalid operation"},
@@ -119,4 +122,28 @@ func TestCommandsKeepEveryValueOneWord(t *testing.T) {
 	out, err := exec.CommandContext(t.Context(), "sh", "-c", words.Confirm).Output()
 	require.NoError(t, err)
 	require.Equal(t, "pod/"+strings.Repeat(awkward+",", 3), string(out))
+}
+
+func TestStatesWorsenAndEnd(t *testing.T) {
+	source := rules.Source{Name: "mine.yaml", Text: []byte(`apiVersion: aftershock.dev/v1alpha1
+kind: Rule
+metadata: {name: mine}
+spec: {severity: warning, criticalWhen: state.available == 0, title: Short, sequence: [{when: type == "state" && state.available < 3}]}
+---
+apiVersion: aftershock.dev/v1alpha1
+kind: RuleTest
+metadata: {name: mine}
+spec:
+  cases:
+    - signals:
+        - {type: state, name: a, state: {available: 2}}
+        - {at: 1m, type: state, name: a, state: {available: 0}}
+        - {at: 2m, type: state, name: a, state: {deleted: true}}
+      expect: [{at: 0s, resolved: 4m, severity: critical}]
+`)}
+	set, err := rules.Compile(source)
+	require.NoError(t, err)
+	results, err := ruletest.Run(set, source)
+	require.NoError(t, err)
+	require.NoError(t, results[0].Failure)
 }

@@ -21,7 +21,7 @@ func Types() []string {
 }
 
 // Signal is what a rule's conditions read. It has no pointers, so a field that does not apply is zero and never
-// an error. docs/rules.md describes every field.
+// an error. docs/signals.md describes every field.
 type Signal struct {
 	// ID orders signals of equal time.
 	ID   string    `json:"id,omitempty" expr:"id"`
@@ -82,7 +82,7 @@ type Change struct {
 	Values    []string          `json:"values,omitempty" expr:"values"`
 }
 
-// State is how an object stands. It lasts until the object's next state, unless Exited is set.
+// State is how an object stands. It lasts until the object's next state, unless Exited or Deleted is set.
 type State struct {
 	Ready       bool              `json:"ready,omitempty" expr:"ready"`
 	Terminating bool              `json:"terminating,omitempty" expr:"terminating"`
@@ -177,9 +177,14 @@ type Incident struct {
 	Release  string `json:"release,omitempty" expr:"release"`
 }
 
-// lasting reports whether the signal holds until the next one about its subject.
-func (s *Signal) lasting() bool {
+// replaces reports whether the signal ends the last one about its subject.
+func (s *Signal) replaces() bool {
 	return s.Type == TypeState && !s.State.Exited || s.Type == TypeIncident
+}
+
+// lasting reports whether the signal holds until the next one about its subject. Its subject's last one does not.
+func (s *Signal) lasting() bool {
+	return s.replaces() && !s.State.Deleted && (s.Type != TypeIncident || s.Incident.Open)
 }
 
 func (s *Signal) subject() string {

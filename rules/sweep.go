@@ -35,7 +35,8 @@ type episode struct {
 	Latest    *Signal  `cbor:"7,keyasint,omitempty"`
 	Moments   []moment `cbor:"8,keyasint,omitempty"`
 	// Verdict is kept once no late signal can change it, so that the other steps may forget.
-	Verdict verdict `cbor:"9,keyasint,omitzero"`
+	Verdict  verdict `cbor:"9,keyasint,omitzero"`
+	Critical bool    `cbor:"10,keyasint,omitempty"`
 }
 
 // moment is an instant at which a step was met.
@@ -183,7 +184,7 @@ func (w *sweeper) admit(e *entry) {
 		now = w.current()
 	}
 	w.started = append(w.started, e.Signal)
-	now.Latest = e.Signal
+	now.Latest, now.Critical = e.Signal, now.Critical || e.Critical
 	fresh := true
 	for i := range now.Samples {
 		fresh = fresh && now.Samples[i].Variety != e.Variety

@@ -11,7 +11,9 @@ import (
 const forever = math.MaxInt64 - int64(365*24*time.Hour)
 
 const (
-	maxEntries  = 512
+	maxEntries = 512
+	// maxMembers takes the place of maxEntries for a step that reads the incidents of a fleet.
+	maxMembers  = 2048
 	maxDistinct = 100
 	maxMoments  = 128
 	maxSamples  = 20
@@ -49,17 +51,17 @@ func compareEntries(a, b entry) int {
 }
 
 // insert adds an entry, and reports how many entries the bound cost.
-func (t *track) insert(e entry) (evicted int) {
+func (t *track) insert(e entry, capacity int) (evicted int) {
 	at, known := slices.BinarySearchFunc(t.Entries, e, compareEntries)
 	if known {
 		t.Entries[at] = e
 		return 0
 	}
 	t.Entries = slices.Insert(t.Entries, at, e)
-	if len(t.Entries) <= maxEntries {
+	if len(t.Entries) <= capacity {
 		return 0
 	}
-	return t.thin()
+	return t.thin(capacity)
 }
 
 // remove takes back a signal, unless it is already settled.
@@ -78,8 +80,8 @@ func (t *track) close(subject string, at int64) {
 
 // thin makes room in a flood. Neighbours in time are merged into the earlier one, over ever wider slots, so counts
 // stay right and times grow coarser. Where that is not enough, as with many distinct values, every other entry goes.
-func (t *track) thin() (evicted int) {
-	for slot := int64(100 * time.Millisecond); len(t.Entries) > maxEntries/2 && slot < int64(defaultPause); slot *= 2 {
+func (t *track) thin(capacity int) (evicted int) {
+	for slot := int64(100 * time.Millisecond); len(t.Entries) > capacity/2 && slot < int64(defaultPause); slot *= 2 {
 		kept, first := t.Entries[:0], map[uint64]int{}
 		for _, e := range t.Entries {
 			if i, ok := first[e.Unit]; ok && e.Start-kept[i].Start < slot && e.Start == e.End && kept[i].Start > t.Settled.Through {
@@ -91,7 +93,7 @@ func (t *track) thin() (evicted int) {
 		}
 		t.Entries = kept
 	}
-	if len(t.Entries) > maxEntries*3/4 {
+	if len(t.Entries) > capacity*3/4 {
 		kept := t.Entries[:0]
 		for i, e := range t.Entries {
 			if i%2 == 0 {
@@ -123,6 +125,14 @@ func (t *track) firstHeard() int64 {
 		return 0
 	}
 	return t.Entries[0].Start
+}
+
+// worth orders tracks for eviction. One whose state still stands goes last, since it will not be signalled again.
+func (t *track) worth() int64 {
+	if slices.ContainsFunc(t.Entries, func(e entry) bool { return e.End == forever }) {
+		return forever
+	}
+	return t.lastHeard()
 }
 
 // lastHeard is the time of the newest signal.

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -71,12 +72,9 @@ func (r *Rule) Word(facts *Facts) (Wording, error) {
 		return strings.TrimSpace(out.text.String())
 	}
 	words := Wording{
-		Title:  strings.Join(strings.Fields(fill(r.wording.title)), " "),
+		Title:  r.titleOf(fill(r.wording.title)),
 		Advice: spaces.ReplaceAllString(fill(r.wording.advice), " "), Runbook: fill(r.wording.runbook),
 		Confirm: fill(r.wording.confirm), Undo: fill(r.wording.undo),
-	}
-	if words.Title == "" {
-		words.Title = r.Name()
 	}
 	return words, errors.Join(faults...)
 }
@@ -87,7 +85,11 @@ func (r *Rule) Title(facts *Facts) string {
 	if err := r.wording.title.Execute(&out, facts); err != nil {
 		return r.Name()
 	}
-	return strings.Join(strings.Fields(out.text.String()), " ")
+	return r.titleOf(out.text.String())
+}
+
+func (r *Rule) titleOf(text string) string {
+	return cmp.Or(strings.Join(strings.Fields(text), " "), r.Name())
 }
 
 var spaces = regexp.MustCompile(`  +`)
@@ -126,9 +128,16 @@ func (c *compiler) template(path, text string) *template.Template {
 		return nil
 	}
 	walkTemplate(t.Root, true, func(node parse.Node, atRoot bool) {
-		if field, ok := node.(*parse.FieldNode); ok && atRoot {
-			if err := checkField(field.Ident); err != nil {
-				c.faults = append(c.faults, c.at.ErrorInside(path, strings.Index(text, field.String()), "%v", err))
+		switch node := node.(type) {
+		case *parse.FieldNode:
+			if err := checkField(node.Ident); err != nil && atRoot {
+				c.faults = append(c.faults, c.at.ErrorInside(path, strings.Index(text, node.String()), "%v", err))
+			}
+		case *parse.TemplateNode: // It could recurse, and its values would escape the quoting.
+			c.fail(path, "may not call another template")
+		case *parse.RangeNode: // A number could keep the correlator looping.
+			if commands := node.Pipe.Cmds; len(commands) > 1 || commands[0].Args[0].Type() != parse.NodeField {
+				c.fail(path, "may range only over a field, such as .Values")
 			}
 		}
 	})

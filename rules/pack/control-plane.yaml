@@ -63,17 +63,17 @@ kind: Rule
 metadata:
   name: fleet-incident
 spec:
-  description: The same incident, with the same release as its cause, is open in three clusters.
+  description: The same incident, with the same release or object as its cause, is open in three clusters.
   severity: critical
   title: >-
     Across the fleet: {{ .Signal.Incident.Title }}{{ with .Signal.Incident.Release }}, after the release of {{ . }}{{ end }}
   advice: >-
     It is open in {{ list .Values }}.
     {{ with .Signal.Incident.Release }}They all run {{ . }}: stop that release before it reaches more clusters, then roll it back.
-    {{ else }}No release is common to them: look at what they share outside Kubernetes.{{ end }}
+    {{ else }}{{ .Signal.Incident.Cause }} was changed in each: stop what distributes that change.{{ end }}
   sequence:
-    - when: type == "incident" && incident.open && incident.severity != "info"
-      by: [incident.rule, incident.release]
+    - when: type == "incident" && incident.open && incident.severity != "info" && incident.release + incident.cause != ""
+      by: [incident.rule, 'incident.release != "" ? incident.release : incident.cause']
       distinct: cluster
       atLeast: 3
   resolve: {below: 1}

@@ -11,7 +11,7 @@ spec:
     is {{ if eq .Error "timeout" }}timing out{{ else }}failing with {{ .Error }}{{ end }}
     {{ if eq .UpstreamKind "metadata" }}at the metadata server{{ end }}{{ with .Upstream }} ({{ . }}){{ end }}{{ end }}
   advice: >-
-    {{ if .Cause.Linked }}{{ if .Cause.Undone }}The change has been undone:{{ else }}Undo the change, then{{ end }} check that lookups from a pod work again.
+    {{ if .Cause.Linked }}{{ if .Cause.Undone }}The change has been undone or overwritten:{{ else }}Undo the change, then{{ end }} check that lookups from a pod work again.
     {{ else if eq .Signal.DNS.UpstreamKind "cluster" }}Check that the pods behind {{ .Signal.DNS.Service }} are ready.
     If they are, scale kube-dns: its dnsmasq takes only 20 TCP connections a pod, and node-local-dns asks over TCP.
     Its autoscaler keeps max(ceil(cores/coresPerReplica), ceil(nodes/nodesPerReplica)) replicas, so lower
@@ -40,7 +40,7 @@ spec:
   title: DNS is timing out{{ with .Cause.Name }} after {{ . }} rolled out{{ end }}
   advice: >-
     {{ if .Cause.Linked }}Queries to {{ or .Signal.DNS.Service .Signal.DNS.Upstream }} get no answer.
-    {{ if .Cause.Undone }}{{ .Cause.Name }} has been rolled back.{{ else }}Roll {{ .Cause.Name }} back.{{ end }}
+    {{ if .Cause.Undone }}That version of {{ .Cause.Name }} has been replaced.{{ else }}Roll {{ .Cause.Name }} back.{{ end }}
     {{ else }}Queries to {{ or .Signal.DNS.Service .Signal.DNS.Upstream }} get no answer. Only its timing points at {{ or .Cause.Name "the rollout" }}:
     see what it can change before you roll it back.
     {{ if eq .Signal.DNS.UpstreamKind "cluster" }}If it is innocent, check that the kube-dns pods are ready, and scale them.

@@ -157,11 +157,11 @@ func (b *Book) update(c *caseFile, g *group) {
 	if c.Revision > 0 {
 		b.noteNews(c, g, severity)
 	}
+	reworded := c.Lead != g.lead.ID || c.Cause != cause || c.Severity != severity
 	c.Members, c.Lead, c.Source, c.Cause, c.Severity, c.revised = members, g.lead.ID, source, cause, severity, false
 	b.announce(c)
-	if c.Last == nil {
-		first := b.render(c)
-		c.Last = &first
+	if reworded {
+		c.Last = new(b.render(c))
 	}
 }
 

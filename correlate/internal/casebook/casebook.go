@@ -123,7 +123,7 @@ func (b *Book) Settle(reports []rules.Report) {
 	}
 }
 
-// Advance moves the book's time, for what no match announces: second looks, remedies, silences and retention.
+// Advance moves the book's time, for what no match announces: second looks, remedies and retention.
 func (b *Book) Advance(now time.Time) {
 	const step = 5 * time.Second
 	before := b.head.Now
@@ -148,7 +148,6 @@ func (b *Book) Advance(now time.Time) {
 			b.announce(c)
 		}
 	}
-	b.expireSilences()
 	if now.Sub(b.head.Tidied) >= time.Minute {
 		b.head.Tidied = now
 		b.expireArchive()

@@ -60,8 +60,10 @@ func (b *Book) markCase(control *observation.Control, mark *incident.Mark) error
 	return nil
 }
 
-func (b *Book) expireSilences() {
-	b.lift(func(s incident.Silence) bool { return !s.Until.After(b.head.Now) })
+// ExpireSilences lifts those that have ended. They go by the time at which heartbeats are sent, since the book's own
+// time stands still while every source is cut off.
+func (b *Book) ExpireSilences(now time.Time) {
+	b.lift(func(s incident.Silence) bool { return !s.Until.After(now) })
 }
 
 func (b *Book) lift(ends func(incident.Silence) bool) {

@@ -77,7 +77,11 @@ func (b *Book) stillFailing(source *finding, change, remedy *model.Change) strin
 	if extra := len(remains) - maxRemains; extra > 0 {
 		remains = append(remains[:maxRemains], fmt.Sprintf("and %d more", extra))
 	}
-	return text + ". These writes by the rolled-back version remain: " + strings.Join(remains, "; ") + "."
+	version := "replaced"
+	if remedy.Rollout != nil && remedy.Rollout.Rollback {
+		version = "rolled-back"
+	}
+	return text + ". These writes by the " + version + " version remain: " + strings.Join(remains, "; ") + "."
 }
 
 // sentence says what happened and who did it.

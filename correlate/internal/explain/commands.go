@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -32,7 +33,7 @@ func Confirm(ref model.Ref) string { return kubectl(ref, []string{"describe"}) }
 // Undo gives a command that takes a change back, or nothing where there is none that is safe to paste.
 func Undo(m *model.Model, c *model.Change) string {
 	switch {
-	case c.Manager == "helm" && c.Verb != model.Create && strings.Contains(c.Origin.HelmRelease, "/"):
+	case c.Manager == "helm" && c.Verb != model.Create && strings.Contains(c.Origin.HelmRelease, "/") && !upgradedSince(m, c):
 		namespace, release, _ := strings.Cut(c.Origin.HelmRelease, "/")
 		return shellescape.QuoteCommand([]string{"helm", "-n", namespace, "rollback", "--", release})
 	case c.Verb == model.Delete:
@@ -46,6 +47,15 @@ func Undo(m *model.Model, c *model.Change) string {
 		return line
 	}
 	return undoByPatch(c)
+}
+
+// upgradedSince reports whether a release has moved on, so that its previous revision may be the one at fault.
+func upgradedSince(m *model.Model, c *model.Change) bool {
+	const sameUpgrade = 10 * time.Second
+	return slices.ContainsFunc(m.RecentChanges(c.Time, c.Time.AddDate(1, 0, 0)), func(later *model.Change) bool {
+		return later.Manager == "helm" && later.Origin.HelmRelease == c.Origin.HelmRelease && later.ID != c.ID &&
+			(later.Ref == c.Ref || later.Time.Sub(c.Time) > sameUpgrade)
+	})
 }
 
 // undoCreation deletes only what holds no data.

@@ -132,15 +132,20 @@ func (s *search) onTiming() *model.Change {
 		switch {
 		case c.Rollout == nil:
 			return 1
+		case c.Rollout.Restart, c.Rollout.Rollback:
+			return 0
 		case c.Rollout.NewImage:
 			return 2
-		case c.Rollout.Restart:
-			return 0
 		}
 		return 1
 	}
 	for _, signal := range s.match.Earlier {
-		if c := s.model.ChangeOf(signal); c != nil && (best == nil || cmp.Or(cmp.Compare(rank(c), rank(best)), model.CompareChanges(c, best)) > 0) {
+		c := s.model.ChangeOf(signal)
+		if c == nil {
+			continue
+		}
+		since := slices.DeleteFunc(s.model.Get(c.Ref).Changes(), func(later *model.Change) bool { return !later.Time.After(c.Time) || !s.before(later) })
+		if Undoer(c, since) == nil && (best == nil || cmp.Or(cmp.Compare(rank(c), rank(best)), model.CompareChanges(c, best)) > 0) {
 			best = c
 		}
 	}

@@ -20,6 +20,7 @@ const (
 
 const (
 	dnsLabel            = "k8s-app"
+	metadataServer      = "169.254.169.254"
 	maxClusterUpstreams = 16
 )
 
@@ -41,7 +42,7 @@ func (m *Model) DNS(id string, at time.Time, line *observation.DNS) {
 	switch service, ok := m.upstreamService(host, line.Name, s.DNS.Probe); {
 	case ok:
 		s.DNS.UpstreamKind, s.DNS.Service, s.ClusterDNS = UpstreamCluster, service.Namespace+"/"+service.Name, true
-	case host == "169.254.169.254":
+	case host == metadataServer:
 		s.DNS.UpstreamKind, s.ClusterDNS = UpstreamMetadata, false
 	case host != "":
 		s.DNS.UpstreamKind, s.ClusterDNS = UpstreamExternal, false
@@ -54,8 +55,12 @@ func (m *Model) upstreamService(host, name string, probe bool) (Ref, bool) {
 	if holders := m.shelved(shelf{kind: Service, within: host}); host != "" && len(holders) > 0 {
 		return holders[max(0, slices.IndexFunc(holders, (*Record).Live))].Ref, true
 	}
+	// Only the end of a name tells: a search path makes outside names such as db.shop.svc.cluster.local.example.com.
+	clusterName := strings.HasSuffix(strings.TrimSuffix(name, "."), ".cluster.local")
+	if host == metadataServer || m.Watched("", Service) {
+		return m.ClusterDNS, host != metadataServer && clusterName || probe
+	}
 	known := slices.Contains(m.head.ClusterUpstreams, host)
-	clusterName := strings.Contains(name, ".svc.") || strings.HasSuffix(strings.TrimSuffix(name, "."), ".cluster.local")
 	if clusterName && !known && host != "" && len(m.head.ClusterUpstreams) < maxClusterUpstreams {
 		m.head.ClusterUpstreams = append(m.head.ClusterUpstreams, host)
 	}

@@ -11,6 +11,11 @@ import (
 // Object takes a version from an informer or a dump.
 func (m *Model) Object(at time.Time, object *observation.Object) {
 	kind := m.head.Kinds[kindKey(object.Ref.Group, object.Ref.Kind)]
+	if old := m.records[object.Ref]; old != nil && rewound(old, at, object) {
+		old.History, old.Gone, old.Ready = nil, time.Time{}, time.Time{}
+		m.setObject(old, nil)
+		kind.Known = false
+	}
 	r := m.ensure(object.Ref, at)
 	if r == nil {
 		return
@@ -28,6 +33,13 @@ func (m *Model) Object(at time.Time, object *observation.Object) {
 		m.addVersion(r, w)
 	}
 	m.update(r, at, object)
+}
+
+// rewound reports that an informer shows a lower version than it did before, as after etcd was restored or the
+// cluster made anew. What was known of the object is then void.
+func rewound(r *Record, at time.Time, object *observation.Object) bool {
+	return r.Epoch > 0 && r.Object != nil && at.After(r.Seen) && object.Version != 0 && object.Version < r.Object.Version &&
+		(object.Baseline || object.UID != r.Object.UID)
 }
 
 // Listing takes the start or the end of an informer's first list. What the list lacks was deleted unobserved.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/ingest/observation"
 )
 
 const (
@@ -15,7 +16,9 @@ const (
 	// unwatchedMemory is how long an object that only an audit log has shown outlives its last mention, if a
 	// controller stamped it out or nothing but its name is known. Its deletion may never be logged.
 	unwatchedMemory = 6 * time.Hour
-	maxStanding     = 8
+	// unwatchedLimit is the same for any other such object in a namespace.
+	unwatchedLimit = 30 * 24 * time.Hour
+	maxStanding    = 8
 )
 
 // Tidy settles what late data can no longer revise, and forgets what no explanation can need.
@@ -37,7 +40,7 @@ func (m *Model) Tidy(now time.Time) {
 			}
 		}
 	}
-	if hourly {
+	if hourly || m.crowded() {
 		m.forgetUnmentioned(now)
 	}
 }
@@ -103,17 +106,33 @@ func standingChanges(changes []*Change, memory time.Time) []*Change {
 	return kept
 }
 
+func (m *Model) crowded() bool { return len(m.records) > maxRecords*9/10 }
+
+// stale reports whether an object that no informer covers should be taken to be gone.
+func (m *Model) stale(r *Record, now time.Time) bool {
+	unseen := now.Sub(r.Seen)
+	switch namespace := m.records[Ref{Kind: Namespace, Name: r.Ref.Namespace}]; {
+	case r.Epoch != 0:
+		return false
+	case m.crowded() && unseen > m.Lookback:
+		m.head.Evictions["objects"]++
+		return true
+	case r.Ref.Namespace != "" && unseen > unwatchedLimit, namespace != nil && !namespace.Live() && unseen > m.Lookback:
+		return true
+	}
+	return unseen > unwatchedMemory && (r.Object == nil || stamped(r.Ref) && r.Ref.Kind != EndpointSlice) && r.Serving == nil
+}
+
 func (m *Model) forgetUnmentioned(now time.Time) {
 	stale := map[*Record]struct{}{}
 	for _, r := range m.records {
-		if r.Epoch == 0 && now.Sub(r.Seen) > unwatchedMemory && (r.Object == nil || stamped(r.Ref) && r.Ref.Kind != EndpointSlice) && r.Serving == nil {
+		if m.stale(r, now) {
 			stale[r] = struct{}{}
 		}
 	}
 	for _, r := range sorted(stale) {
-		if r.Object != nil { // Whatever state it was in has ended.
-			r.Gone = now
-			m.signalState(r, now)
+		if r.StateHash != 0 { // Whatever state it was in has ended.
+			m.amend(r, now, func(object *observation.Object) { object.Deleted = true })
 		}
 		m.forget(r)
 	}

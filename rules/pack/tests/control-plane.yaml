@@ -65,3 +65,6 @@ spec:
     - name: three releases
       signals:
         - {repeat: 3, every: 5m, type: incident, cluster: c$i, name: one, incident: {open: true, rule: field-fight, severity: warning, title: A fight, release: "pools:$i"}}
+    - name: three incidents with no cause
+      signals:
+        - {repeat: 3, every: 5m, type: incident, cluster: c$i, name: one, incident: {open: true, rule: crash-loop, severity: warning, title: A crash}}
