@@ -97,6 +97,27 @@ func TestAListIsReadToItsLastPage(t *testing.T) {
 	})
 }
 
+func TestAListThatBreaksOffIsPublishedAsFarAsItCameAndDeletesNothing(t *testing.T) {
+	simulate(t, func(w *world) {
+		for i := range 260 {
+			w.service(fmt.Sprint("s", i), fmt.Sprint("uid", i), "gold")
+		}
+		w.api.Refuse("continue", http.StatusGone)
+		w.start()
+		told := w.after(0)
+		require.Contains(w, told, "baseline uid0")
+		require.NotContains(w, told, "listing complete=true")
+		w.api.Refuse("continue", 0)
+		require.Contains(w, w.after(10*time.Second), "listing complete=true")
+
+		w.api.Stop()
+		w.service("s0", "uid0", "silver")
+		w.api.Refuse("continue", http.StatusGone)
+		w.api.Resume()
+		require.Equal(w, []string{"uid0 is silver"}, w.after(20*time.Second))
+	})
+}
+
 func TestEventRepeatsArePublishedAndExpiryIsNot(t *testing.T) {
 	simulate(t, func(w *world) {
 		repeat := func(count int) {

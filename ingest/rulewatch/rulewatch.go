@@ -209,14 +209,16 @@ type mirror struct {
 	byName map[string]rule // nil until the first list
 }
 
-func (m *mirror) Replace(_ context.Context, rules []rule, _ string) {
+func (m *mirror) Replace(_ context.Context, list kube.List[rule]) error {
+	byName := map[string]rule{}
+	if _, err := list(func(r rule) error { byName[r.Name] = r; return nil }); err != nil {
+		return err
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.byName = make(map[string]rule, len(rules))
-	for _, r := range rules {
-		m.byName[r.Name] = r
-	}
+	m.byName = byName
 	m.signal()
+	return nil
 }
 
 func (m *mirror) Update(_ context.Context, r rule, deleted bool) {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -94,29 +95,29 @@ func (k *informer) Update(ctx context.Context, v version, deleted bool) {
 }
 
 // Replace publishes a baseline, or else what changed while the watch was broken.
-func (k *informer) Replace(ctx context.Context, list []version, listVersion string) {
-	if k.pods != nil {
-		pods := make([]*observation.Object, 0, len(list))
-		for _, v := range list {
-			if v.Object != nil {
-				pods = append(pods, v.Object)
+func (k *informer) Replace(ctx context.Context, list kube.List[version]) error {
+	var wanted []*observation.Object
+	noting := func(each func(version) error) (string, error) {
+		return list(func(v version) error {
+			if k.pods != nil && v.Object != nil && k.pods.Wants(v.Object) {
+				wanted = append(wanted, v.Object)
 			}
-		}
-		k.pods.ReplacePods(pods)
+			return each(v)
+		})
 	}
 	var err error
-	if k.baseline.Swap(false) {
-		err = k.publishBaseline(ctx, list)
-	} else {
-		at, _ := strconv.ParseUint(listVersion, 10, 64)
-		err = k.publishDifference(ctx, list, at)
-	}
-	if err != nil {
+	if !k.baseline.Swap(false) {
+		err = k.publishDifference(ctx, noting)
+	} else if err = k.publishBaseline(ctx, noting); err != nil {
 		k.baseline.Store(true)
 	}
+	if err == nil && k.pods != nil {
+		k.pods.ReplacePods(wanted)
+	}
+	return err
 }
 
-func (k *informer) publishBaseline(ctx context.Context, list []version) error {
+func (k *informer) publishBaseline(ctx context.Context, list kube.List[version]) error {
 	// Whatever a listing leaves out counts as deleted, so no part of it may be dropped as a duplicate of an
 	// earlier one.
 	listing := "@" + strconv.FormatInt(time.Now().UnixNano(), 36)
@@ -129,25 +130,30 @@ func (k *informer) publishBaseline(ctx context.Context, list []version) error {
 			Listing: &observation.Listing{Group: k.refGroup(), Kind: k.kind.Kind, Complete: complete},
 		})
 	}
-	if err := bracket(false); err != nil {
-		return err
-	}
-	k.known = make(map[string]fingerprint, len(list))
-	for _, v := range list {
-		switch {
-		case v.Event != nil:
+	// A list that is refused begins no listing.
+	begin := sync.OnceValue(func() error {
+		clear(k.known)
+		return bracket(false)
+	})
+	_, err := list(func(v version) error {
+		if err := begin(); err != nil || !v.readable() {
+			return err
+		}
+		if v.Event != nil {
 			v.Event.Baseline = true
-		case v.Object != nil:
+		} else {
 			listed := *v.Object
 			listed.Baseline = true
 			v.Object, v.ID = &listed, decode.ObjectID(&listed)+listing
-		default:
-			continue
-		}
-		if err := k.group.put(ctx, v.Observation); err != nil {
-			return err
 		}
 		k.remember(v)
+		return k.group.put(ctx, v.Observation)
+	})
+	if err == nil {
+		err = begin()
+	}
+	if err != nil {
+		return err
 	}
 	return bracket(true)
 }
@@ -161,9 +167,9 @@ func (k *informer) refGroup() string {
 	return blank.Ref.Group
 }
 
-func (k *informer) publishDifference(ctx context.Context, list []version, at uint64) error {
+func (k *informer) publishDifference(ctx context.Context, list kube.List[version]) error {
 	gone := maps.Clone(k.known)
-	for _, v := range list {
+	listVersion, err := list(func(v version) error {
 		delete(gone, v.key)
 		if old, ok := k.known[v.key]; ok && v.Object != nil && old.uid != v.Object.UID {
 			// The old one went at some version before its successor's.
@@ -171,10 +177,12 @@ func (k *informer) publishDifference(ctx context.Context, list []version, at uin
 				return err
 			}
 		}
-		if err := k.change(ctx, v); err != nil {
-			return err
-		}
+		return k.change(ctx, v)
+	})
+	if err != nil {
+		return err
 	}
+	at, _ := strconv.ParseUint(listVersion, 10, 64)
 	for _, key := range slices.Sorted(maps.Keys(gone)) {
 		if err := k.forget(ctx, key, at); err != nil {
 			return err

@@ -25,6 +25,8 @@ const (
 
 // Pods is told of every pod, so that others need no watch of their own. It must not block, or change a pod.
 type Pods interface {
+	// Wants says which pods to keep for ReplacePods.
+	Wants(pod *observation.Object) bool
 	ReplacePods(pods []*observation.Object)
 	UpdatePod(pod *observation.Object, deleted bool)
 }

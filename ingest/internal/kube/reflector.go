@@ -53,52 +53,54 @@ func (s store[T]) update(obj any, deleted bool) error {
 	return nil
 }
 
-func (s store[T]) Replace(list []any, version string) error {
-	values := make([]T, len(list))
-	for i, obj := range list {
-		values[i] = obj.(*item[T]).value
+// Replace has nothing to do: the handler has had the list.
+func (s store[T]) Replace([]any, string) error { return nil }
+
+// resumer has the reflector watch from the version of a list that was read without it. The reflector's own list
+// may be stale, which would look like changes being undone, and is held whole until its last page.
+type resumer struct{ *cache.ListWatch }
+
+func (resumer) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (w *Watch[T]) resumeAt(version string) cache.ListerWatcher {
+	list := func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+		return &internalversion.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, nil
 	}
-	s.handler.Replace(s.ctx, values, version)
-	return nil
+	return resumer{&cache.ListWatch{ListWithContextFunc: list, WatchFuncWithContext: w.watch}}
 }
 
-// pagedListWatcher keeps the reflector to paged lists, which every server has.
-type pagedListWatcher struct{ *cache.ListWatch }
-
-func (pagedListWatcher) IsWatchListSemanticsUnSupported() bool { return true }
-
-func (w *Watch[T]) listWatcher() cache.ListerWatcher {
-	return pagedListWatcher{&cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}}
+// page is one part of a list.
+type page[T any] struct {
+	metav1.ListMeta
+	items []T
 }
 
-// list reads the collection as it is now. It does not take the reflector's options: they allow a stale
-// list, which would look like changes being undone, and one that comes in a single page of any size.
-func (w *Watch[T]) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-	list := &internalversion.List{}
-	for {
+// list reads the collection as it is now, and holds one page of it at a time.
+func (w *Watch[T]) list(ctx context.Context, each func(T) error) (version string, err error) {
+	for next := ""; ; {
 		request := w.Client.Get().AbsPath(w.Resource.Path()).Param("limit", strconv.Itoa(pageSize))
-		if list.Continue != "" {
-			request.Param("continue", list.Continue)
+		if next != "" {
+			request.Param("continue", next)
 		}
-		page, cancel := context.WithTimeout(ctx, pageTimeout)
-		body, err := request.Stream(page)
+		var p page[T]
+		reading, cancel := context.WithTimeout(ctx, pageTimeout)
+		body, err := request.Stream(reading)
 		if err == nil {
-			err = w.readPage(body, list)
+			err = w.readPage(body, &p)
 			_ = body.Close()
 		}
 		cancel()
-		if err != nil {
-			return nil, err
+		for i := 0; i < len(p.items) && err == nil; i++ {
+			err = each(p.items[i])
 		}
-		if list.Continue == "" {
-			return list, nil
+		if next = p.Continue; err != nil || next == "" {
+			return p.ResourceVersion, err
 		}
 	}
 }
 
-// readPage adds a page to the list, holding one untrimmed object at a time.
-func (w *Watch[T]) readPage(body io.Reader, list *internalversion.List) error {
-	list.ListMeta = metav1.ListMeta{}
+// readPage holds one untrimmed object at a time.
+func (w *Watch[T]) readPage(body io.Reader, list *page[T]) error {
 	decoder := json.NewDecoder(body)
 	if _, err := decoder.Token(); err != nil {
 		return err
@@ -128,7 +130,7 @@ func (w *Watch[T]) readPage(body io.Reader, list *internalversion.List) error {
 	return nil
 }
 
-func (w *Watch[T]) readItems(decoder *json.Decoder, list *internalversion.List) error {
+func (w *Watch[T]) readItems(decoder *json.Decoder, list *page[T]) error {
 	if open, err := decoder.Token(); err != nil || open == nil {
 		return err
 	}
@@ -137,7 +139,7 @@ func (w *Watch[T]) readItems(decoder *json.Decoder, list *internalversion.List) 
 		if err := decoder.Decode(&raw); err != nil {
 			return err
 		}
-		list.Items = append(list.Items, &item[T]{value: w.Trim(raw)})
+		list.items = append(list.items, w.Trim(raw))
 	}
 	_, err := decoder.Token()
 	return err

@@ -23,11 +23,15 @@ const (
 	grace = 10 * time.Second
 )
 
+// List calls each with every object as it is read. After an error, those were only a part of the collection.
+type List[T any] func(each func(T) error) (version string, err error)
+
 // Handler receives the versions of a collection's objects, in order and on one goroutine. While a call
 // blocks, the watch waits: nothing is queued behind it.
 type Handler[T any] interface {
-	// Replace gives the whole collection: at first, and whenever the watch could not be resumed.
-	Replace(ctx context.Context, items []T, version string)
+	// Replace reads the whole collection: at first, and whenever the watch could not be resumed. It returns
+	// the list's error.
+	Replace(ctx context.Context, list List[T]) error
 	// Update gives an object that was created, changed or deleted.
 	Update(ctx context.Context, item T, deleted bool)
 }
@@ -90,11 +94,7 @@ func (w *Watch[T]) Run(ctx context.Context) {
 		w.restart = cancel
 		w.mu.Unlock()
 
-		// A new reflector has no version to resume from, so it begins with a list.
-		err := cache.NewReflectorWithOptions(w.listWatcher(), &item[T]{}, store[T]{round, w.Handler}, cache.ReflectorOptions{
-			Name:    w.Resource.String(),
-			Backoff: &wait.Backoff{Duration: time.Second / 2, Factor: 2, Jitter: 0.5, Steps: 4, Cap: maxRetry},
-		}).ListAndWatchWithContext(round)
+		err := w.listAndWatch(round)
 		if round.Err() != nil {
 			err = nil
 		}
@@ -114,6 +114,21 @@ func (w *Watch[T]) Run(ctx context.Context) {
 		}
 		cancel()
 	}
+}
+
+func (w *Watch[T]) listAndWatch(ctx context.Context) error {
+	var version string
+	err := w.Handler.Replace(ctx, func(each func(T) error) (_ string, err error) {
+		version, err = w.list(ctx, each)
+		return version, err
+	})
+	if err != nil {
+		return err
+	}
+	return cache.NewReflectorWithOptions(w.resumeAt(version), &item[T]{}, store[T]{ctx, w.Handler}, cache.ReflectorOptions{
+		Name:    w.Resource.String(),
+		Backoff: &wait.Backoff{Duration: time.Second / 2, Factor: 2, Jitter: 0.5, Steps: 4, Cap: maxRetry},
+	}).ListAndWatchWithContext(ctx)
 }
 
 // Relist makes the watch begin again with a list.

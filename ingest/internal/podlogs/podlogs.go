@@ -87,13 +87,14 @@ func (l *Logs) targetOf(pod *observation.Object) int {
 	})
 }
 
-// ReplacePods takes all the pods of the cluster.
+// Wants reports whether a target covers the pod.
+func (l *Logs) Wants(pod *observation.Object) bool { return l.targetOf(pod) >= 0 }
+
+// ReplacePods takes all the pods that it wants.
 func (l *Logs) ReplacePods(pods []*observation.Object) {
 	matched := map[string]*observation.Object{}
 	for _, pod := range pods {
-		if l.targetOf(pod) >= 0 {
-			matched[pod.UID] = pod
-		}
+		matched[pod.UID] = pod
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -106,7 +107,7 @@ func (l *Logs) ReplacePods(pods []*observation.Object) {
 
 // UpdatePod takes a new version of any pod.
 func (l *Logs) UpdatePod(pod *observation.Object, deleted bool) {
-	wanted := !deleted && l.targetOf(pod) >= 0
+	wanted := !deleted && l.Wants(pod)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if wanted {

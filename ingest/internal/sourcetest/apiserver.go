@@ -119,7 +119,7 @@ func (s *APIServer) Log(pod string, at time.Time, text string) {
 // Restart begins a new run of a pod's container.
 func (s *APIServer) Restart(pod string) { s.change(func() { s.logs[pod] = append(s.logs[pod], nil) }) }
 
-// Refuse answers with a status for a resource, or for the log of a pod. Zero ends that.
+// Refuse answers with a status for a resource, for "log", or for "continue", a later page. Zero ends that.
 func (s *APIServer) Refuse(name string, code int) { s.change(func() { s.refused[name] = code }) }
 
 // Cut ends every open stream.
@@ -154,6 +154,8 @@ func (s *APIServer) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch {
 	case s.refused[last] != 0:
 		return status(s.refused[last]), nil
+	case r.URL.Query().Has("continue") && s.refused["continue"] != 0:
+		return status(s.refused["continue"]), nil
 	case last == "version":
 		return answer(http.StatusOK, map[string]string{"gitVersion": "v1.34.3"}), nil
 	case last == "log":
