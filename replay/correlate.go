@@ -3,10 +3,13 @@ package replay
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
 	"iter"
-	"maps"
 	"slices"
 	"time"
+
+	"github.com/klauspost/compress/s2"
 
 	"aftershock.dev/aftershock/correlate"
 	"aftershock.dev/aftershock/correlate/incident"
@@ -60,33 +63,65 @@ func correlateAll(ctx context.Context, all iter.Seq2[*observation.Observation, e
 	if err != nil {
 		return Result{}, err
 	}
-	latest := make(map[string]incident.Incident)
-	collect := func(snapshots []incident.Incident) {
-		for _, one := range snapshots {
-			if one.State == incident.Withdrawn || (one.ResolvedAt != nil && one.ResolvedAt.Before(window.Since)) {
-				delete(latest, one.ID)
-			} else {
-				latest[one.ID] = one
-			}
-		}
-	}
+	found := findings{since: window.Since, packed: make(map[string][]byte)}
 	var due time.Time
 	for o, err := range all {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return Result{}, err
 		}
 		if o.Time.After(due) {
-			collect(engine.Updates())
+			if err := found.keep(engine.Updates()); err != nil {
+				return Result{}, err
+			}
 			due = o.Time.Add(collectEvery)
 		}
 		if err := engine.Observe(o); err != nil {
 			return Result{}, err
 		}
 	}
-	collect(engine.Updates())
-	collect(engine.Incidents())
+	if err := found.keep(append(engine.Updates(), engine.Incidents()...)); err != nil {
+		return Result{}, err
+	}
+	result := Result{Health: engine.Health()}
+	result.Incidents, err = found.all()
+	return result, err
+}
 
-	return Result{Health: engine.Health(), Incidents: slices.SortedFunc(maps.Values(latest), func(a, b incident.Incident) int {
+// findings holds the latest state of each incident, compressed: a long log gives thousands, and their strings
+// would keep whole observations in memory.
+type findings struct {
+	since  time.Time
+	packed map[string][]byte
+}
+
+func (f findings) keep(snapshots []incident.Incident) error {
+	for _, one := range snapshots {
+		if one.State == incident.Withdrawn || (one.ResolvedAt != nil && one.ResolvedAt.Before(f.since)) {
+			delete(f.packed, one.ID)
+			continue
+		}
+		text, err := json.Marshal(one)
+		if err != nil {
+			return fmt.Errorf("keep incident %s: %w", one.ID, err)
+		}
+		f.packed[one.ID] = slices.Clone(s2.Encode(nil, text))
+	}
+	return nil
+}
+
+// all returns the incidents in the order in which they opened.
+func (f findings) all() ([]incident.Incident, error) {
+	var all []incident.Incident
+	for id, packed := range f.packed {
+		var one incident.Incident
+		text, err := s2.Decode(nil, packed)
+		if err = cmp.Or(err, json.Unmarshal(text, &one)); err != nil {
+			return nil, fmt.Errorf("restore incident %s: %w", id, err)
+		}
+		all = append(all, one)
+	}
+	slices.SortFunc(all, func(a, b incident.Incident) int {
 		return cmp.Or(a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID))
-	})}, nil
+	})
+	return all, nil
 }
