@@ -245,7 +245,10 @@ func TestCanariesReachNothing(t *testing.T) {
 
 	maps.Copy(places, w.everythingOnNATS(w.jetStream(w.env["AFTERSHOCK_NATS_URL"])))
 	places["the log"] = c.stderr.String() + c.stdout.String()
-	places["Slack"], places["the traces"] = fmt.Sprintf("%s", w.slack.Messages()), fmt.Sprint(collector.Spans())
+	for _, message := range w.slack.Messages() {
+		places["Slack"] += message.Text + message.First + string(message.Blocks)
+	}
+	places["the traces"] = fmt.Sprint(collector.Spans())
 	hook.mu.Lock()
 	places["the webhook"] = hook.bodies.String()
 	hook.mu.Unlock()
