@@ -278,3 +278,15 @@ func TestHelmRollbackIsOfferedOnlyWhileItWouldUndoTheCause(t *testing.T) {
 	w.wait(3 * time.Minute)
 	require.NotContains(t, undo(w.only()), "helm -n kube-system rollback -- dns")
 }
+
+func TestHiddenValueIsNeitherShownNorWrittenBack(t *testing.T) {
+	settings := `{kind: ConfigMap, metadata: {namespace: kube-system, name: zones}, data: {key: %s}}`
+	w := newWorld(t, fmt.Sprintf(settings, "old"), deployment("kube-system/coredns", "dns:1", `volumes: [{name: c, configMap: {name: zones}}]`))
+	w.apply("alice", fmt.Sprintf(settings, "new"))
+	w.timeouts(clusterDNS, 20*time.Second)
+
+	got := w.only()
+	require.Equal(t, []incident.Diff{{Path: "data[key]", Old: "(redacted)", New: "(redacted)"}}, got.Cause.Diff)
+	require.Equal(t, []string{"kubectl -n kube-system edit configmap/zones"}, undo(got))
+	require.NotContains(t, asJSON(t, got), observation.RedactedPrefix)
+}

@@ -246,3 +246,17 @@ func TestObjectsOfADeletedNamespaceAreForgotten(t *testing.T) {
 	w.wait(2 * time.Hour)
 	require.Equal(t, before-1, w.engine.Health().Objects)
 }
+
+// In a flood the matcher merges signals, and no longer knows their IDs.
+func TestFloodThatComesTwiceCountsOnce(t *testing.T) {
+	const lines = 600
+	w := newWorld(t)
+	for i := range 2 * lines {
+		require.NoError(t, w.engine.Observe(&observation.Observation{
+			ID: fmt.Sprint("line-", i%lines), Source: observation.SourceDNS, Time: w.now.Add(time.Duration(i%lines) * 10 * time.Millisecond),
+			DNS: &observation.DNS{Error: "timeout", Count: 1, Upstream: clusterDNS},
+		}))
+	}
+	require.Equal(t, lines, w.only().Evidence.Total)
+	require.EqualValues(t, lines, w.engine.Health().Duplicates)
+}
