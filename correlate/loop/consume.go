@@ -20,7 +20,7 @@ import (
 // merely saves reading again after a crash, and can wait for one of these.
 const (
 	commitInterval     = 5 * time.Second
-	commitObservations = 50_000
+	commitObservations = 20_000
 )
 
 // While messages are waiting, a batch goes on for several times as long as the last commit took, within these

@@ -302,7 +302,9 @@ func TestAReportThatWasHeldUpStillCounts(t *testing.T) {
 		r, opened := start(t, empty()), time.Now()
 		r.send("!x")
 		sent := make(chan []observation.Observation, 100)
-		report := func(inc incident.Incident) observation.Observation { return observation.Observation{ID: inc.ID, Time: opened} }
+		report := func(inc incident.Incident) observation.Observation {
+			return observation.Observation{ID: inc.ID, Time: opened}
+		}
 		go r.ReportToFleet(r.ctx, report, func(_ context.Context, batch []observation.Observation) error {
 			if time.Since(opened) < time.Hour {
 				return errors.New("partitioned")

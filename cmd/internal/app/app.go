@@ -110,7 +110,7 @@ func newApp(ctx context.Context, opts Options) *app {
 
 // run takes the steps of starting, waits for a reason to stop, and stops what was started.
 func (a *app) run(steps ...func() error) error {
-	for _, step := range steps {
+	for _, step := range append([]func() error{a.paceCollector}, steps...) {
 		if a.ctx.Err() != nil {
 			break
 		}

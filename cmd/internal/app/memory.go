@@ -1,0 +1,37 @@
+package app
+
+import (
+	"context"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// Go lets the heap double between collections. A large model is long-lived and gains little from that, so
+	// its garbage is held to heapHeadroom, or else to minGCPercent of it.
+	heapHeadroom = 64 << 20
+	minGCPercent = 25
+)
+
+// paceCollector leaves the collector alone if the user has set GOGC.
+func (a *app) paceCollector() error {
+	if a.Getenv("GOGC") != "" {
+		return nil
+	}
+	a.startTask(func(ctx context.Context) {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		for current := 100; pause(ctx, 250*time.Millisecond); {
+			metrics.Read(live)
+			if percent := gcPercent(live[0].Value.Uint64()); percent != current {
+				current = percent
+				debug.SetGCPercent(percent)
+			}
+		}
+	})
+	return nil
+}
+
+func gcPercent(live uint64) int {
+	return int(min(max(100*heapHeadroom/max(live, 1), minGCPercent), 100))
+}
