@@ -56,7 +56,9 @@ func (d *Dir) Path(elem ...string) string {
 }
 
 // ClusterPath names a cluster's own entry in one of the folder's subfolders.
-func (d *Dir) ClusterPath(subfolder, cluster string) string { return d.Path(subfolder, escape(cluster)) }
+func (d *Dir) ClusterPath(subfolder, cluster string) string {
+	return d.Path(subfolder, escape(cluster))
+}
 
 // Secret returns the text of a file in the folder, which is made from 256 random bits on first use.
 func (d *Dir) Secret(name string) (string, error) {

@@ -209,3 +209,10 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 	require.Error(t, err)
 	require.NotContains(t, err.Error(), "hunter2")
 }
+
+// Power cannot be cut in a test, so this holds the setting on which the promise rests.
+func TestTheEmbeddedServerSyncsEveryMessageAndOpensNoPort(t *testing.T) {
+	server := embed(t).embedded.server.Load()
+	require.True(t, server.JetStreamConfig().SyncAlways)
+	require.Nil(t, server.Addr())
+}

@@ -121,7 +121,7 @@ func compress(plain []byte) []byte {
 	message := make([]byte, headerBytes+s2.MaxEncodedLen(len(plain)))
 	copy(message, messageMagic)
 	message[len(messageMagic)] = messageVersion
-	return message[:headerBytes+len(s2.Encode(message[headerBytes:], plain))]
+	return message[:headerBytes+len(s2.Encode(message[headerBytes:], plain))] //nolint:staticcheck // S2 is the format, and its successor is another.
 }
 
 func expand(message []byte) ([]byte, error) {
