@@ -190,6 +190,11 @@ func (a *app) saveSnapshot(ctx context.Context, c *cluster) error {
 	return a.bus.SaveSnapshot(ctx, c.state)
 }
 
+// feed offers an outbox for delivery only while its cluster is held.
+func (c *cluster) feed(outbox *loop.Outbox) sinks.Feed {
+	return sinks.Feed{Cluster: c.name, Outbox: outbox, Wake: outbox.Wake(), Fence: c.held}
+}
+
 // fencedStream takes messages only while its cluster is held.
 type fencedStream struct{ *cluster }
 
@@ -205,10 +210,7 @@ func (a *app) startChores(ctx context.Context, group *errgroup.Group, c *cluster
 	chore := func(run func()) { group.Go(func() error { run(); return nil }) }
 	own := publish.Direct(fencedStream{c})
 
-	outbox := c.loop.Deliveries()
-	group.Go(func() error {
-		return a.dispatcher.Serve(ctx, sinks.Feed{Cluster: c.name, Outbox: outbox, Wake: outbox.Wake(), Fence: c.held})
-	})
+	group.Go(func() error { return a.dispatcher.Serve(ctx, c.feed(c.loop.Deliveries())) })
 	chore(func() { c.loop.KeepRules(ctx, a.book.Encoded, own) })
 	chore(func() {
 		every := uint64(a.Config.Storage.StreamSize.Bytes() / snapshotsPerStream)
