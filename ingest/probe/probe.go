@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"aftershock.dev/aftershock/ingest/internal/dnslog"
 )
 
 // attempts keeps one lost packet from failing a check.
@@ -81,18 +83,10 @@ func classify(err *net.DNSError) string {
 	switch text := err.Err; {
 	case err.IsTimeout:
 		return "timeout"
-	case strings.Contains(text, "connection refused"):
-		return "connection_refused"
-	case strings.Contains(text, "connection reset"):
-		return "connection_reset"
-	case strings.Contains(text, "no route to host"):
-		return "no_route"
-	case strings.Contains(text, "network is unreachable"):
-		return "network_unreachable"
 	case text == "server misbehaving" && err.IsTemporary:
 		return "servfail"
 	case text == "server misbehaving":
 		return "rcode_refused"
 	}
-	return "other"
+	return dnslog.Class(err.Err)
 }

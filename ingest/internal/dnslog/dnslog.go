@@ -60,7 +60,7 @@ func failure(line string) (observation.DNS, bool) {
 	case strings.Contains(line, " errors like '"):
 		if m := consolidated.FindStringSubmatch(line); m != nil {
 			count, _ := strconv.Atoi(m[1]) // At most nine digits.
-			return observation.DNS{Error: class(m[2]), Count: count, Protocol: protocol(m[2])}, count > 0
+			return observation.DNS{Error: Class(m[2]), Count: count, Protocol: protocol(m[2])}, count > 0
 		}
 	case strings.Contains(line, "Maximum number of concurrent DNS queries reached"):
 		return observation.DNS{Error: "max_concurrent", Count: 1}, true
@@ -77,7 +77,7 @@ func errorsPlugin(m []string) (observation.DNS, bool) {
 	if m == nil || !strings.HasSuffix(m[2], ".") || m[1] == "3" || strings.Contains(m[4], "no items found") {
 		return observation.DNS{}, false
 	}
-	d := observation.DNS{Error: class(m[4]), Count: 1, Name: m[2], Type: m[3]}
+	d := observation.DNS{Error: Class(m[4]), Count: 1, Name: m[2], Type: m[3]}
 	if c := connection.FindStringSubmatch(m[4]); c != nil {
 		d.Protocol, d.Upstream = c[1], c[2]
 	}
@@ -114,8 +114,8 @@ func protocol(text string) string {
 	return ""
 }
 
-// class sorts a Go error, or the pattern that a consolidated line gives for it.
-func class(text string) string {
+// Class sorts a Go error, or the pattern that a consolidated line gives for it.
+func Class(text string) string {
 	switch {
 	case containsAny(text, "timeout", "deadline exceeded", "timed out"):
 		return "timeout"
