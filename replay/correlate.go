@@ -104,7 +104,7 @@ func (f findings) keep(snapshots []incident.Incident) error {
 		if err != nil {
 			return fmt.Errorf("keep incident %s: %w", one.ID, err)
 		}
-		f.packed[one.ID] = slices.Clone(s2.Encode(nil, text))
+		f.packed[one.ID] = slices.Clone(s2.Encode(nil, text)) //nolint:staticcheck // Its successor would be one more module.
 	}
 	return nil
 }

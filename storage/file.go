@@ -187,6 +187,7 @@ func write(tx *bolt.Tx, position []byte, changes map[string][]byte) error {
 	if err != nil {
 		return err
 	}
+	entries.FillPercent = 0.9 // Listings come in order of key, and would leave every page half empty.
 	if position == nil {
 		position = []byte{}
 	}

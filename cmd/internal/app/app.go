@@ -80,7 +80,7 @@ func Run(ctx context.Context, opts Options) error {
 			a.startDelivery, a.startOwnCluster, a.serve, f.start)
 	}
 	return a.run(a.findCluster, a.nameCluster, a.openRules, a.listen, a.openDir, a.openBus,
-		a.startDelivery, a.watchRules, a.startOwnCluster, a.startPublisher, a.startSources, a.serve)
+		a.startDelivery, a.watchRules, a.startOwnCluster, a.awaitState, a.startPublisher, a.startSources, a.serve)
 }
 
 // Ingest publishes one cluster's observations to an external NATS, until the context ends.

@@ -23,6 +23,8 @@ const (
 	snapshotsPerStream = 4
 	// handoverTimeout bounds the snapshot that is saved on the way out.
 	handoverTimeout = 5 * time.Second
+	// loadWait bounds how long the sources wait for the state.
+	loadWait = 15 * time.Second
 )
 
 // cluster is one that this process correlates.
@@ -65,6 +67,19 @@ func (a *app) startOwnCluster() error {
 		return err
 	}
 	a.start(func(ctx context.Context) error { return a.bus.Hold(ctx, holder, name, work) })
+	return nil
+}
+
+// awaitState holds the sources back while a large state loads, since their first listing would slow that
+// severalfold. On an external NATS another process may hold the cluster, so nothing waits.
+func (a *app) awaitState() error {
+	ctx, cancel := context.WithTimeout(a.ctx, loadWait)
+	defer cancel()
+	for a.Config.NATS.URL == "" && a.clusters.get(a.Config.Cluster) == nil {
+		if !pause(ctx, 10*time.Millisecond) {
+			break
+		}
+	}
 	return nil
 }
 

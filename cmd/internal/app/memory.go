@@ -10,8 +10,8 @@ import (
 const (
 	// Go lets the heap double between collections. A large model is long-lived and gains little from that, so
 	// its garbage is held to heapHeadroom, or else to minGCPercent of it.
-	heapHeadroom = 64 << 20
-	minGCPercent = 25
+	heapHeadroom = 48 << 20
+	minGCPercent = 15
 )
 
 // paceCollector leaves the collector alone if the user has set GOGC.

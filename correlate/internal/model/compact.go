@@ -39,11 +39,13 @@ func sharePod(pod, like *observation.Object) {
 	if maps.Equal(pod.Labels, like.Labels) {
 		pod.Labels = like.Labels
 	}
+	share(&pod.UID, like.UID)
 	share(&pod.Owner, like.Owner)
 	share(&pod.Status.Phase, like.Status.Phase)
 	shareList(&pod.Status.Conditions, like.Status.Conditions)
 	shareList(&pod.Status.Containers, like.Status.Containers)
 	if own, other := pod.Spec.Pod, like.Spec.Pod; own != nil && other != nil {
+		share(&own.Node, other.Node)
 		share(&own.ServiceAccount, other.ServiceAccount)
 		shareList(&own.Images, other.Images)
 		shareList(&own.Uses, other.Uses)

@@ -43,9 +43,9 @@ func (m *Model) write(at time.Time, request *observation.Request) {
 		m.head.Bodiless, m.head.Bodies = m.head.Bodiless || request.Bodiless, m.head.Bodies || !request.Bodiless
 	}
 	removes := request.Verb == "delete" || request.Subresource == "eviction"
-	switch own := result != nil && hasIntent(result); {
+	switch own := result != nil && hasIntent(result) || r.Known() && r.History != nil && r.Object.Owner == (Ref{}); {
 	case request.Subresource == "status" || request.Subresource == "binding":
-	case stamped(ref) && !own && !(r.Known() && r.History != nil && r.Object.Owner == Ref{}):
+	case stamped(ref) && !own:
 		m.writeStamped(r, at, request, removes)
 	default:
 		m.writeIntent(r, at, request)

@@ -8,10 +8,11 @@ import (
 	"aftershock.dev/aftershock/rules"
 )
 
+// maxBackends is enough to find the workloads behind a Service, and its last pods to leave.
+const maxBackends = 16
+
+// These take a node out of every cloud load balancer. Whether a cordon does depends on the version and the controller.
 const (
-	maxBackends = 16
-	// ExclusionLabel and AutoscalerTaint take a node out of every cloud load balancer. Whether a cordon does
-	// depends on the version and the controller.
 	ExclusionLabel  = "node.kubernetes.io/exclude-from-external-load-balancers"
 	AutoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 )
@@ -65,7 +66,7 @@ func (m *Model) endpointsChanged(service Ref, at time.Time) {
 		if endpoint.Pod == "" || slices.ContainsFunc(serving.Backends, func(b Backend) bool { return b.Pod == endpoint.Pod }) {
 			continue
 		}
-		if len(serving.Backends) == maxBackends { // A sample is enough to find the workloads and the last to leave.
+		if len(serving.Backends) == maxBackends {
 			left := slices.IndexFunc(serving.Backends, func(b Backend) bool { return !b.Left.IsZero() })
 			if left < 0 {
 				break

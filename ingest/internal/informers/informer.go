@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,6 @@ type informer struct {
 }
 
 type fingerprint struct {
-	ref    *observation.Ref // nil for an Event
 	uid    string
 	digest uint64
 }
@@ -204,12 +204,14 @@ func (k *informer) change(ctx context.Context, v version) error {
 
 // forget publishes the deletion of an object whose last state was not seen. An Event only expires.
 func (k *informer) forget(ctx context.Context, key string, at uint64) error {
-	old := k.known[key]
+	old, known := k.known[key]
 	delete(k.known, key)
-	if old.ref == nil {
+	if !known || k.group.source == observation.SourceEvents {
 		return nil
 	}
-	return k.publish(ctx, &observation.Object{Ref: *old.ref, UID: old.uid, Version: at, Deleted: true})
+	ref := observation.Ref{Group: k.refGroup(), Kind: k.kind.Kind}
+	ref.Namespace, ref.Name, _ = strings.Cut(key, "/")
+	return k.publish(ctx, &observation.Object{Ref: ref, UID: old.uid, Version: at, Deleted: true})
 }
 
 func (k *informer) publish(ctx context.Context, object *observation.Object) error {
@@ -219,7 +221,7 @@ func (k *informer) publish(ctx context.Context, object *observation.Object) erro
 func (k *informer) remember(v version) {
 	known := fingerprint{digest: v.digest}
 	if v.Object != nil {
-		known.ref, known.uid = new(v.Object.Ref), v.Object.UID
+		known.uid = v.Object.UID
 	}
 	k.known[v.key] = known
 }
