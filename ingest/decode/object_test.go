@@ -158,6 +158,7 @@ func TestSecretsAreHiddenButTheirChangesShow(t *testing.T) {
 		"an embedded Secret":            `"apiVersion":"x.io/v1","kind":"App","spec":{"manifests":[{"stringData":{"a":"hunter2"}}]}`,
 		"a password":                    `"apiVersion":"x.io/v1","kind":"App","spec":{"auth":{"password":"hunter2"}}`,
 		"a probe's header":              `"kind":"Pod","spec":{"containers":[{"name":"c","livenessProbe":{"httpGet":{"httpHeaders":[{"name":"A","value":"hunter2"}]}}}]}`,
+		"a connection string":           `"kind":"Widget","apiVersion":"example.test/v1","spec":{"dsn":"Server=db;Pwd=hunter2"}`,
 		"a flag":                        `"kind":"Pod","spec":{"containers":[{"name":"c","args":["-v","--db-password=hunter2"]}]}`,
 		"the argument after a flag":     `"kind":"Pod","spec":{"containers":[{"name":"c","args":["--api-key","hunter2"]}]}`,
 		"a script":                      `"kind":"Pod","spec":{"containers":[{"name":"c","command":["sh","-c","login --token 'hunter2'"]}]}`,

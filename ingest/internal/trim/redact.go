@@ -124,7 +124,7 @@ var credential = regexp.MustCompile(`(?i)://[^/\s:@]*:[^/\s@$][^/\s@]*@|(?:` + s
 // secretFlag is an argument whose next one is a secret.
 var secretFlag = regexp.MustCompile(`(?i)^--?[\w.-]*(?:` + secretWords + `)$`)
 
-const secretWords = `passw(?:or)?d|token|secret|(?:api|access|secret)[-_]?key`
+const secretWords = `passw(?:or)?d|pwd|token|secret|(?:api|access|secret)[-_]?key`
 
 // holdsCredential reports whether a value gives itself away as a secret, wherever it stands.
 func holdsCredential(text string) bool {
@@ -133,7 +133,7 @@ func holdsCredential(text string) bool {
 	}
 	// The pattern is slow, and next to no value comes this far.
 	lower := strings.ToLower(text)
-	return slices.ContainsFunc([]string{"://", "passw", "token", "secret", "key", "authorization"}, func(word string) bool {
+	return slices.ContainsFunc([]string{"://", "passw", "pwd", "token", "secret", "key", "authorization"}, func(word string) bool {
 		return strings.Contains(lower, word)
 	}) && credential.MatchString(text)
 }
