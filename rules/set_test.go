@@ -53,6 +53,7 @@ func TestFaultsNameTheirPlaceAndCause(t *testing.T) {
 		{"mismatched types", `"timeout"`, "3", "mine.yaml:9:40: spec.sequence[0].when: invalid operation"},
 		{"the wall clock", `dns.error == "timeout"`, "time < now()", "spec.sequence[0].when"},
 		{"no condition", `type == "dns" && dns.error == "timeout"`, "dns.error", "expected bool"},
+		{"a fraction", "atLeast: 3", "atLeast: 2.5", "mine.yaml:10:16: this must be a whole number"},
 		{"a bare number", "1m", "60", `mine.yaml:11:12: spec.sequence[0].per: must be a duration such as 30s`},
 		{"a count without a window", "      per: 1m\n", "", "spec.sequence[0].per: is needed"},
 		{"steps without a window", "      per: 1m\n", "      per: 1m\n    - when: system\n", "spec.within: is needed"},

@@ -78,6 +78,11 @@ func withoutEmptyDocuments(text string) string {
 func (d Doc) Decode(out any) error {
 	keep(d.root, func(key string) bool { return key != "status" })
 	keep(child(d.root, "metadata"), func(key string) bool { return key == "name" })
+	// No field holds a fraction, and the decoder would cut it off without a word.
+	if fractions := ast.Filter(ast.FloatType, d.root); len(fractions) > 0 {
+		at := fractions[0].GetToken().Position
+		return fmt.Errorf("%s:%d:%d: this must be a whole number, or text in quotes", d.File, at.Line, at.Column)
+	}
 	if err := yaml.NodeToValue(d.root, out, yaml.Strict()); err != nil {
 		return place(d.File, err, FieldNames(reflect.TypeOf(out), "json"))
 	}
