@@ -54,8 +54,11 @@ func TestLinksInTheManualLeadSomewhere(t *testing.T) {
 			}
 			content, err := os.ReadFile(target)
 			require.NoError(t, err)
-			heading := regexp.MustCompile(`(?im)^#+ \W*` + strings.ReplaceAll(link[2], "-", `\W+`) + `\W*$`)
-			assert.True(t, heading.Match(content), "%s: %s has no heading #%s", page, link[1], link[2])
+			var anchors []string
+			for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(strings.ToLower(string(content)), -1) {
+				anchors = append(anchors, strings.ReplaceAll(regexp.MustCompile(`[^\w -]`).ReplaceAllString(heading[1], ""), " ", "-"))
+			}
+			assert.Contains(t, anchors, link[2], "%s links to %s", page, link[1])
 		}
 	}
 }
