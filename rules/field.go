@@ -4,10 +4,12 @@ import "strings"
 
 // FieldName shortens one of Change.Paths for a sentence: "the label app", "image".
 func FieldName(path string) string {
-	for prefix, noun := range map[string]string{"metadata.labels[": "label", "metadata.annotations[": "annotation", "spec.taints[": "taint"} {
-		if rest, ok := strings.CutPrefix(path, prefix); ok {
+	for _, keyed := range [...]struct{ prefix, noun string }{
+		{"metadata.labels[", "label"}, {"metadata.annotations[", "annotation"}, {"spec.taints[", "taint"},
+	} {
+		if rest, ok := strings.CutPrefix(path, keyed.prefix); ok {
 			key, _, _ := strings.Cut(rest, "]")
-			return "the " + noun + " " + key
+			return "the " + keyed.noun + " " + key
 		}
 	}
 	for _, list := range []string{"containers[", "webhooks["} {

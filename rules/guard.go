@@ -8,7 +8,7 @@ import (
 )
 
 // guard is false for a signal only if its condition is. Nearly all signals meet nearly no condition, and a guard
-// turns them away at a tenth of the cost of running the expression. Nil lets everything through.
+// turns them away without running the expression. Nil lets everything through.
 type guard func(signal reflect.Value) bool
 
 // guardOf covers comparisons of a field with literals, and what && and || make of them.

@@ -87,6 +87,13 @@ func output(command *exec.Cmd) (string, error) {
 	return strings.TrimSpace(stdout.String()), nil
 }
 
+func buildBinary(t *testing.T) string {
+	binary := filepath.Join(t.TempDir(), "aftershock")
+	_, err := output(exec.Command("go", "build", "-o", binary, root+"/cmd/aftershock"))
+	require.NoError(t, err)
+	return binary
+}
+
 func (l *lab) try(args ...string) (string, error) { return output(l.command(args...)) }
 
 func (l *lab) must(args ...string) string {

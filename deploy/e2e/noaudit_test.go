@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,9 +19,7 @@ import (
 
 // Informers and DNS logs alone name the cause of each postmortem. SCENARIOS names others to play.
 func TestWithoutAudit(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "aftershock")
-	_, err := output(exec.Command("go", "build", "-o", binary, root+"/cmd/aftershock"))
-	require.NoError(t, err)
+	binary := buildBinary(t)
 
 	const postmortems = "rollout-blocks-dns label-fight dns-upstream-timeouts cordoned-ingress webhook-deadlock"
 	for scenario := range strings.FieldsSeq(cmp.Or(os.Getenv("SCENARIOS"), postmortems)) {
@@ -38,6 +35,7 @@ func TestWithoutAudit(t *testing.T) {
 
 			var story truth.Truth
 			l.awaitWithin(3*patience, "the play has ended", func() bool {
+				var err error
 				story, err = truth.Load(recording + ".truth.json")
 				return err == nil
 			})

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -49,9 +48,7 @@ audit: {webhook: {enabled: true}}`)
 
 // The same outage, seen by a process beside the API server that follows its audit log file.
 func TestHost(t *testing.T) {
-	binary := filepath.Join(t.TempDir(), "aftershock")
-	_, err := output(exec.Command("go", "build", "-o", binary, root+"/cmd/aftershock"))
-	require.NoError(t, err)
+	binary := buildBinary(t)
 
 	for _, name := range []string{"undisturbed", "killed"} {
 		t.Run(name, func(t *testing.T) {

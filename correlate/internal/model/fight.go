@@ -22,17 +22,16 @@ type Fight struct {
 
 // fightOver finds the field of a change that has most often been set back to an earlier value.
 func fightOver(c *Change, earlier []*Change) *Fight {
-	recent := slices.IndexFunc(earlier, func(e *Change) bool { return c.Time.Sub(e.Time) <= fightWindow })
 	if c.Verb != Update || len(earlier) == 0 {
 		return nil
 	}
-	writes := []*Change{c}
-	if recent >= 0 {
+	writes, since := []*Change{c}, c.Time.Add(-fightWindow)
+	if recent := slices.IndexFunc(earlier, func(e *Change) bool { return !e.Time.Before(since) }); recent >= 0 {
 		writes = append(slices.Clip(earlier[recent:]), c)
 	}
 	var best *Fight
 	for _, d := range c.Diff {
-		fight, flipped := tally(d.Path, writes, c.Time.Add(-fightWindow))
+		fight, flipped := tally(d.Path, writes, since)
 		if flipped && (best == nil || cmp.Or(cmp.Compare(fight.Reversals, best.Reversals), cmp.Compare(fight.Flips, best.Flips)) > 0) {
 			best = &fight
 		}

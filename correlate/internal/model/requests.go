@@ -176,8 +176,8 @@ func (m *Model) requestSignal(id string, at time.Time, request *observation.Requ
 			s.Request.Client = clients[0].String()
 		}
 	}
-	s.Text = describeRequest(request, s.Workload)
 	pods := request.Ref.Kind == Pod && request.Verb == "create" && request.Subresource == ""
+	s.Text = describeRequest(request, s.Workload, pods)
 	switch {
 	case request.Code >= 400:
 		s.Text = fmt.Sprintf("%s: %d %s", s.Text, request.Code, request.Message)
@@ -190,11 +190,11 @@ func (m *Model) requestSignal(id string, at time.Time, request *observation.Requ
 	return s
 }
 
-func describeRequest(request *observation.Request, workload string) string {
+func describeRequest(request *observation.Request, workload string, createsPod bool) string {
 	switch {
 	case request.Subresource == "eviction":
 		return "evict " + request.Ref.String() + " by " + request.User
-	case request.Ref.Kind == Pod && request.Verb == "create" && request.Subresource == "" && automatic(request.User) && workload != "":
+	case createsPod && automatic(request.User) && workload != "":
 		return "create a pod of " + workload
 	case request.Subresource != "":
 		return request.Verb + " " + request.Resource + "/" + request.Subresource + " by " + request.User
