@@ -16,11 +16,11 @@ import (
 	"aftershock.dev/aftershock/replay"
 	"aftershock.dev/aftershock/rules"
 	"aftershock.dev/aftershock/sinks"
-	"aftershock.dev/aftershock/sinks/sinktest"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 )
 
 func (r *rig) useButtons() *rig {
-	r.useSlack().env["SLACK_APP_TOKEN"] = sinktest.AppToken
+	r.useSlack().env["SLACK_APP_TOKEN"] = standin.AppToken
 	return r
 }
 
@@ -115,7 +115,7 @@ func TestAWrongAppTokenStopsOnlyTheButtons(t *testing.T) {
 
 func TestAnErrorOfSocketModeShowsNoToken(t *testing.T) {
 	simulate(t, func(r *rig) {
-		r.slack.Fail(sinktest.Fault{Method: "apps.connections.open", Error: "no such token: " + sinktest.AppToken})
+		r.slack.Fail(standin.Fault{Method: "apps.connections.open", Error: "no such token: " + standin.AppToken})
 		r.useButtons().start()
 		r.wait(time.Second)
 		assert.Equal(r, "no such token: (redacted)", r.status("slack buttons").Problem)

@@ -16,11 +16,12 @@ import (
 
 	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/sinks"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 	"aftershock.dev/aftershock/sinks/sinktest"
 )
 
 // toZipkin is the bridge to a Jaeger that has no OTLP intake. Zipkin's form has no links.
-func toZipkin(t *testing.T, spans []sinktest.Span) []byte {
+func toZipkin(t *testing.T, spans []standin.Span) []byte {
 	var out []map[string]any
 	for _, span := range spans {
 		var annotations []map[string]any
@@ -62,14 +63,14 @@ func TestRealJaeger(t *testing.T) {
 	}
 	launch(t, binary, []string{"JAEGER_DISABLED=true"}, args...)
 
-	s, slack, collector := storyOf(t, "rollout-blocks-dns"), sinktest.NewSlack(t), sinktest.NewCollector(t)
+	s, slack, collector := storyOf(t, "rollout-blocks-dns"), sinktest.NewSlack(t), standin.NewCollector()
 	env := slack.Env()
-	env["SLACK_APP_TOKEN"], env["OTEL_EXPORTER_OTLP_ENDPOINT"], env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "", collector.URL, "grpc"
+	env["SLACK_APP_TOKEN"], env["OTEL_EXPORTER_OTLP_ENDPOINT"], env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "", serveCleartext(t, collector).URL, "grpc"
 	c, _ := live(t, sinks.Options{Settings: sinks.Settings{Traces: sinks.TraceSettings{Backend: "jaeger", URL: "http://" + query}}}, env)
 	final := s.final[slices.IndexFunc(s.final, func(inc incident.Incident) bool { return inc.Severity == incident.Critical })]
 
 	bridged := 0
-	bridge := func(snapshot incident.Incident) []sinktest.Span {
+	bridge := func(snapshot incident.Incident) []standin.Span {
 		c.offer(snapshot)
 		eventually(t, "the trace grows", func() bool { return len(collector.Spans()) > bridged })
 		spans := collector.Spans()
@@ -96,7 +97,7 @@ func TestRealJaeger(t *testing.T) {
 	link := regexp.MustCompile(`<([^<|]*)\|Trace>`).FindStringSubmatch(slack.Parents()[0].First)[1]
 
 	b := openBrowser(t)
-	shows := func(spans []sinktest.Span, picture string) {
+	shows := func(spans []standin.Span, picture string) {
 		b.visit(link, 1400, 600)
 		eventually(t, "Jaeger's page lists the spans", func() bool { return b.eval(`document.querySelectorAll('.span-row').length`) == fmt.Sprint(len(spans)) })
 		b.look(picture)

@@ -32,7 +32,7 @@ func TestSIGKILLBetweenPostingAndRecording(t *testing.T) {
 
 	t.Parallel()
 	slack := sinktest.NewSlack(t)
-	env := []string{"KILL_TEST_DIR=" + t.TempDir(), "KILL_TEST_URL=" + slack.URL}
+	env := []string{"KILL_TEST_DIR=" + t.TempDir(), "KILL_TEST_URL=" + slack.Env()["SLACK_API_URL"]}
 	victim := make(chan *os.Process, 1)
 	slack.Fail(sinktest.Fault{Method: "chat.postMessage", Times: 1, Hook: func() { assert.NoError(t, (<-victim).Kill()) }})
 	first := launch(t, os.Args[0], env, "-test.run=^"+t.Name()+"$")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"sync"
@@ -54,6 +56,17 @@ func freeAddress(t *testing.T) string {
 	}
 	require.FailNow(t, "no port is free")
 	return ""
+}
+
+// serveCleartext serves HTTP/1 and gRPC on loopback until the test ends.
+func serveCleartext(t *testing.T, handler http.Handler) *httptest.Server {
+	server := httptest.NewUnstartedServer(handler)
+	server.Config.Protocols = new(http.Protocols)
+	server.Config.Protocols.SetHTTP1(true)
+	server.Config.Protocols.SetUnencryptedHTTP2(true)
+	server.Start()
+	t.Cleanup(server.Close)
+	return server
 }
 
 // launch runs a program until the test ends, and shows its output if the test fails.

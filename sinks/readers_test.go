@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"aftershock.dev/aftershock/sinks"
-	"aftershock.dev/aftershock/sinks/sinktest"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 )
 
 // heard counts how often a reader at a destination was told that an incident had opened, and had ended. What
@@ -35,7 +35,7 @@ type sink struct {
 const sinkSecret = "a-secret-that-no-log-may-hold"
 
 var allSinks = []sink{
-	{name: "slack #incidents", host: "slack.test", secret: sinktest.BotToken, use: func(r *rig) func(string) heard {
+	{name: "slack #incidents", host: "slack.test", secret: standin.BotToken, use: func(r *rig) func(string) heard {
 		r.useSlack()
 		return func(id string) (h heard) {
 			for _, parent := range r.parents(id) {
@@ -48,7 +48,7 @@ var allSinks = []sink{
 		}
 	}},
 	{name: "slack webhook", host: "slack.test", secret: "stand-in-secret", repeats: true, use: func(r *rig) func(string) heard {
-		r.env["SLACK_WEBHOOK_URL"] = "http://slack.test" + sinktest.WebhookPath
+		r.env["SLACK_WEBHOOK_URL"] = "http://slack.test" + standin.WebhookPath
 		return func(id string) heard {
 			about := matching(r.slack.Messages(), "/incidents/"+id+"?")
 			return heard{len(matching(about, "*Cause:*")), len(matching(about, "✅"))}
@@ -125,8 +125,8 @@ var allSinks = []sink{
 
 type set map[string]bool
 
-func matching(messages []sinktest.Message, text string) []sinktest.Message {
-	return slices.DeleteFunc(slices.Clone(messages), func(m sinktest.Message) bool { return !strings.Contains(m.Body, text) })
+func matching(messages []standin.Message, text string) []standin.Message {
+	return slices.DeleteFunc(slices.Clone(messages), func(m standin.Message) bool { return !strings.Contains(m.Body, text) })
 }
 
 // inbox is a host that accepts and keeps whatever is posted.

@@ -21,7 +21,7 @@ import (
 	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/sinks"
 	"aftershock.dev/aftershock/sinks/internal/deliver"
-	"aftershock.dev/aftershock/sinks/sinktest"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 )
 
 const (
@@ -37,8 +37,8 @@ type rig struct {
 	net       *network
 	cluster   *cluster
 	ledger    deliver.Memory
-	slack     *sinktest.Slack
-	collector *sinktest.Collector
+	slack     *standin.Slack
+	collector *standin.Collector
 	log, out  buffer
 	// fenced takes the cluster away, and ledgerDown makes the ledger fail.
 	fenced, ledgerDown atomic.Bool
@@ -53,7 +53,7 @@ func simulate(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{
 			T: t, env: map[string]string{}, net: newNetwork(), cluster: newCluster(), stop: func() {},
-			slack: sinktest.NewSlackHandler("incidents", "shop", "oncall"), collector: sinktest.NewCollectorHandler(),
+			slack: standin.NewSlack("incidents", "shop", "oncall"), collector: standin.NewCollector(),
 		}
 		// The simulated clock begins at midnight, where every time would show its date.
 		time.Sleep(3 * time.Hour)
@@ -88,7 +88,7 @@ func run(t *testing.T, name string, test func(*rig)) {
 }
 
 func (r *rig) useSlack() *rig {
-	r.env["SLACK_API_URL"], r.env["SLACK_BOT_TOKEN"], r.env["SLACK_CHANNEL"] = "http://slack.test/api", sinktest.BotToken, "incidents"
+	r.env["SLACK_API_URL"], r.env["SLACK_BOT_TOKEN"], r.env["SLACK_CHANNEL"] = "http://slack.test/api", standin.BotToken, "incidents"
 	return r
 }
 
@@ -150,12 +150,12 @@ func (r *rig) status(destination string) sinks.Status {
 }
 
 // parents gives the channel messages about an incident.
-func (r *rig) parents(id string) []sinktest.Message {
-	return slices.DeleteFunc(r.slack.Parents(), func(m sinktest.Message) bool { return m.Incident != id })
+func (r *rig) parents(id string) []standin.Message {
+	return slices.DeleteFunc(r.slack.Parents(), func(m standin.Message) bool { return m.Incident != id })
 }
 
 // parent gives the one channel message about an incident.
-func (r *rig) parent(id string) sinktest.Message {
+func (r *rig) parent(id string) standin.Message {
 	r.Helper()
 	parents := r.parents(id)
 	require.Len(r, parents, 1)

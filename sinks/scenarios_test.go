@@ -18,7 +18,7 @@ import (
 	"aftershock.dev/aftershock/replay/truth"
 	"aftershock.dev/aftershock/rules"
 	"aftershock.dev/aftershock/sinks"
-	"aftershock.dev/aftershock/sinks/sinktest"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 )
 
 const examples = "../replay/examples/"
@@ -74,7 +74,7 @@ func (r *rig) play(s story) {
 }
 
 // transcript gives a channel as its reader sees it.
-func transcript(slack *sinktest.Slack) string {
+func transcript(slack *standin.Slack) string {
 	var text strings.Builder
 	for _, parent := range slack.Parents() {
 		fmt.Fprintf(&text, "=== #%s: %s\n%s\n", parent.Channel, parent.Text, parent.Body)
@@ -165,12 +165,12 @@ func checkThread(r *rig, inc incident.Incident) {
 	checkTree(r.T, spans)
 }
 
-func spansOf(collector *sinktest.Collector, traceID string) []sinktest.Span {
-	return slices.DeleteFunc(collector.Spans(), func(s sinktest.Span) bool { return s.TraceID != traceID })
+func spansOf(collector *standin.Collector, traceID string) []standin.Span {
+	return slices.DeleteFunc(collector.Spans(), func(s standin.Span) bool { return s.TraceID != traceID })
 }
 
 // checkTree finds one root, and each span once and after its parent.
-func checkTree(t *testing.T, spans []sinktest.Span) {
+func checkTree(t *testing.T, spans []standin.Span) {
 	seen := set{}
 	for i, span := range spans {
 		assert.False(t, seen[span.ID], "%s came twice", span.Name)

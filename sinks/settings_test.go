@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"aftershock.dev/aftershock/sinks"
-	"aftershock.dev/aftershock/sinks/sinktest"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 )
 
 func parseSettings(t *testing.T, text string) (s sinks.Settings) {
@@ -115,7 +115,7 @@ func TestTheManifestHasTheFewestScopes(t *testing.T) {
 	for _, spared := range append([]string{""}, scopes...) {
 		run(t, "without "+spared, func(r *rig) {
 			r.slack.SetScopes(slices.DeleteFunc(slices.Clone(scopes), func(scope string) bool { return scope == spared })...)
-			r.slack.Fail(sinktest.Fault{Method: "chat.postMessage", Status: 500, Applied: true, Times: 1})
+			r.slack.Fail(standin.Fault{Method: "chat.postMessage", Status: 500, Applied: true, Times: 1})
 			r.useSlack().start()
 			r.cluster.offer(outage("a1", time.Now()))
 			r.wait(time.Minute)

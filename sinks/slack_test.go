@@ -14,7 +14,7 @@ import (
 
 	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/sinks"
-	"aftershock.dev/aftershock/sinks/sinktest"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 )
 
 func TestSlackThread(t *testing.T) {
@@ -40,7 +40,7 @@ func TestSlackBroadcastsOnlyARise(t *testing.T) {
 			r.deliver(inc)
 		}
 		r.deliver(resolved(inc))
-		broadcasts := slices.DeleteFunc(r.slack.Messages(), func(m sinktest.Message) bool { return !m.Broadcast })
+		broadcasts := slices.DeleteFunc(r.slack.Messages(), func(m standin.Message) bool { return !m.Broadcast })
 		require.Len(r, broadcasts, 1)
 		assert.Contains(r, broadcasts[0].Text, "Now critical")
 	})
@@ -187,7 +187,7 @@ func TestSlackForgetsAMistypedChannel(t *testing.T) {
 		r.cluster.offer(inc)
 		r.wait(time.Minute)
 		// A long Retry-After spares the test a request in each minute of the day.
-		r.slack.Fail(sinktest.Fault{Method: "chat.postMessage", Status: 429, RetryAfter: time.Hour, Times: 24})
+		r.slack.Fail(standin.Fault{Method: "chat.postMessage", Status: 429, RetryAfter: time.Hour, Times: 24})
 		r.wait(25 * time.Hour)
 		assert.Contains(r, r.parent("a1").Body, "Meant for #shpo")
 		assert.Empty(r, r.status("slack #shpo").Problem)
@@ -202,7 +202,7 @@ func TestSlackErrors(t *testing.T) {
 		"ratelimited": "", "rate_limited": "", "service_unavailable": "", "request_timeout": "", "fatal_error": "", "never_heard_of": "",
 	} {
 		run(t, code, func(r *rig) {
-			r.slack.Fail(sinktest.Fault{Method: "chat.postMessage", Error: code, Times: 1, Applied: code == "fatal_error"})
+			r.slack.Fail(standin.Fault{Method: "chat.postMessage", Error: code, Times: 1, Applied: code == "fatal_error"})
 			r.useSlack().start()
 			r.cluster.offer(outage("a1", time.Now()))
 			r.wait(time.Millisecond)
@@ -219,7 +219,7 @@ func TestSlackErrors(t *testing.T) {
 func TestSlackFallsBackToPlainText(t *testing.T) {
 	for _, code := range []string{"invalid_blocks", "msg_blocks_too_long", "msg_too_long"} {
 		run(t, code, func(r *rig) {
-			r.slack.Fail(sinktest.Fault{Method: "chat.postMessage", Error: code, Times: 1})
+			r.slack.Fail(standin.Fault{Method: "chat.postMessage", Error: code, Times: 1})
 			r.useSlack().start()
 			inc := outage("a1", time.Now())
 			r.deliver(inc)
@@ -240,7 +240,7 @@ func TestSlackPostsAgainWhatItCannotUpdate(t *testing.T) {
 			if code == "" {
 				r.slack.Delete(r.parent("a1"))
 			} else {
-				r.slack.Fail(sinktest.Fault{Method: "chat.update", Error: code})
+				r.slack.Fail(standin.Fault{Method: "chat.update", Error: code})
 			}
 			r.deliver(rolledBack(inc))
 			again := matching(r.parents("a1"), "rolled back")
@@ -255,7 +255,7 @@ func TestSlackLimitOnUpdatesDelaysNoNewIncident(t *testing.T) {
 		r.useSlack().start()
 		inc := outage("a1", time.Now())
 		r.deliver(inc)
-		r.slack.Fail(sinktest.Fault{Method: "chat.update", Status: 429, RetryAfter: time.Minute, Times: 1})
+		r.slack.Fail(standin.Fault{Method: "chat.update", Status: 429, RetryAfter: time.Minute, Times: 1})
 		r.cluster.offer(resolved(inc))
 		r.wait(5 * time.Second)
 		r.cluster.offer(outage("b2", time.Now()))
@@ -282,7 +282,7 @@ func TestSlackFindsADoubtfulPost(t *testing.T) {
 		r.parent("a1")
 	})
 	run(t, "behind pages of other messages", func(r *rig) {
-		r.slack.Fail(sinktest.Fault{Method: "chat.postMessage", Status: 500, Applied: true, Times: 1, Hook: func() { r.slack.Chatter("incidents", 250) }})
+		r.slack.Fail(standin.Fault{Method: "chat.postMessage", Status: 500, Applied: true, Times: 1, Hook: func() { r.slack.Chatter("incidents", 250) }})
 		r.useSlack().start()
 		r.deliver(outage("a1", time.Now()))
 		r.parent("a1")
@@ -290,7 +290,7 @@ func TestSlackFindsADoubtfulPost(t *testing.T) {
 	})
 	run(t, "or posts again, and says why, without the scope", func(r *rig) {
 		r.slack.SetScopes("chat:write")
-		r.slack.Fail(sinktest.Fault{Method: "chat.postMessage", Status: 500, Times: 1})
+		r.slack.Fail(standin.Fault{Method: "chat.postMessage", Status: 500, Times: 1})
 		r.useSlack().start()
 		r.deliver(outage("a1", time.Now()))
 		r.parent("a1")
@@ -386,7 +386,7 @@ func TestSlackSaysHowToReachAPageWithoutAnAddress(t *testing.T) {
 
 func TestIncomingWebhook(t *testing.T) {
 	use := func(r *rig) {
-		r.env["SLACK_WEBHOOK_URL"] = "http://slack.test" + sinktest.WebhookPath
+		r.env["SLACK_WEBHOOK_URL"] = "http://slack.test" + standin.WebhookPath
 		r.start()
 	}
 	run(t, "posts news, but not each symptom that joins", func(r *rig) {

@@ -27,7 +27,7 @@ import (
 
 	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/sinks"
-	"aftershock.dev/aftershock/sinks/sinktest"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 )
 
 func TestATraceGrowsByAppending(t *testing.T) {
@@ -145,26 +145,26 @@ func TestOTLPTransports(t *testing.T) {
 		"grpc, with TLS": {env: map[string]string{endpoint: "URL", protocol: "grpc"}, kind: "application/grpc", tls: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			collector := sinktest.NewCollectorHandler()
-			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			collector := standin.NewCollector()
+			handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				assert.Equal(t, "a b", r.Header.Get("X-Key"))
 				assert.Contains(t, r.Header.Get("Content-Type"), c.kind)
 				assert.True(t, c.path == "" || c.path == r.URL.Path, r.URL.Path)
 				collector.ServeHTTP(w, r)
-			}))
+			})
 			env := map[string]string{"OTEL_EXPORTER_OTLP_HEADERS": "x-key=a%20b"}
-			if server.EnableHTTP2 = true; c.tls {
+			var server *httptest.Server
+			if c.tls {
+				server = httptest.NewUnstartedServer(handler)
+				server.EnableHTTP2 = true
 				server.StartTLS()
+				defer server.Close()
 				file := filepath.Join(t.TempDir(), "ca.pem")
 				require.NoError(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 				env["OTEL_EXPORTER_OTLP_CERTIFICATE"] = file
 			} else {
-				server.Config.Protocols = new(http.Protocols)
-				server.Config.Protocols.SetHTTP1(true)
-				server.Config.Protocols.SetUnencryptedHTTP2(true)
-				server.Start()
+				server = serveCleartext(t, handler)
 			}
-			defer server.Close()
 			for name, value := range c.env {
 				env[name] = strings.NewReplacer("URL", server.URL, "HOST", server.Listener.Addr().String()).Replace(value)
 			}

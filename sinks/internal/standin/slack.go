@@ -1,8 +1,8 @@
-// Package sinktest provides stand-ins for Slack and for an OTLP collector, for tests.
+// Package standin plays Slack and an OTLP collector in tests. Other folders reach it through sinktest.
 //
 // The Slack stand-in keeps to Slack's documented limits, rates and errors. It was written from that
 // documentation, and has not been compared with Slack itself.
-package sinktest
+package standin
 
 import (
 	"cmp"
@@ -10,13 +10,11 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"net/http/httptest"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -77,9 +75,6 @@ type room struct {
 
 // Slack is a stand-in for one workspace. It is an http.Handler, and safe for concurrent use.
 type Slack struct {
-	// URL is where NewSlack serves it.
-	URL string
-
 	mu         sync.Mutex
 	rooms      []*room
 	scopes     []string
@@ -93,9 +88,9 @@ type Slack struct {
 	sockets    sockets
 }
 
-// NewSlackHandler returns a stand-in for the caller to serve. The app is a member of the public channels
+// NewSlack returns a stand-in for the caller to serve. The app is a member of the public channels
 // named, by default of incidents. The first is the channel of the incoming webhook.
-func NewSlackHandler(channels ...string) *Slack {
+func NewSlack(channels ...string) *Slack {
 	s := &Slack{
 		scopes: []string{"chat:write", "channels:history", "channels:read"},
 		limits: map[string]*rate.Limiter{}, barred: map[string]time.Time{}, calls: map[string]int{},
@@ -107,27 +102,6 @@ func NewSlackHandler(channels ...string) *Slack {
 		s.SetMember(name, true)
 	}
 	return s
-}
-
-// NewSlack serves a stand-in on loopback until the test ends.
-func NewSlack(t testing.TB, channels ...string) *Slack {
-	s := NewSlackHandler(channels...)
-	server := httptest.NewServer(s)
-	t.Cleanup(func() {
-		s.Disconnect()
-		server.Close()
-	})
-	s.URL = server.URL
-	return s
-}
-
-// Env gives the variables that point Aftershock at the stand-in and its first channel.
-func (s *Slack) Env() map[string]string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return map[string]string{
-		"SLACK_API_URL": s.URL + "/api/", "SLACK_BOT_TOKEN": BotToken, "SLACK_APP_TOKEN": AppToken, "SLACK_CHANNEL": "#" + s.rooms[0].name,
-	}
 }
 
 // SetMember puts the app in a channel or takes it out. It creates the channel if need be.

@@ -1,16 +1,14 @@
-package sinktest
+package standin
 
 import (
 	"context"
 	"encoding/hex"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	collectorpb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
@@ -41,40 +39,16 @@ type Event struct {
 
 // Collector receives OTLP traces, as protobuf over HTTP or gRPC. It is an http.Handler, and safe for concurrent use.
 type Collector struct {
-	// URL is where NewCollector serves it.
-	URL string
-
 	grpc  *grpc.Server
 	mu    sync.Mutex
 	spans []Span
 }
 
-// NewCollectorHandler returns a collector for the caller to serve.
-func NewCollectorHandler() *Collector {
+// NewCollector returns a collector for the caller to serve.
+func NewCollector() *Collector {
 	c := &Collector{grpc: grpc.NewServer()}
 	collectorpb.RegisterTraceServiceServer(c.grpc, service{collector: c})
 	return c
-}
-
-// NewCollector serves a collector on loopback, for both protocols, until the test ends.
-func NewCollector(t testing.TB) *Collector {
-	c := NewCollectorHandler()
-	server := httptest.NewUnstartedServer(c)
-	server.Config.Protocols = new(http.Protocols)
-	server.Config.Protocols.SetHTTP1(true)
-	server.Config.Protocols.SetUnencryptedHTTP2(true)
-	server.Start()
-	t.Cleanup(func() {
-		server.CloseClientConnections()
-		server.Close()
-	})
-	c.URL = server.URL
-	return c
-}
-
-// Env gives the variable that points Aftershock at the collector.
-func (c *Collector) Env() map[string]string {
-	return map[string]string{"OTEL_EXPORTER_OTLP_ENDPOINT": c.URL}
 }
 
 // Spans returns all spans in the order of arrival. One that came twice is there twice.
