@@ -117,16 +117,15 @@ func (s *Sources) addAudit(settings AuditSettings) {
 	}
 }
 
-// Run reads until ctx ends, and then returns nil. No failure of a source stops it: the source tries again,
-// and says in its heartbeats what is wrong. Call it once.
-func (s *Sources) Run(ctx context.Context) error {
+// Run reads until ctx ends. No failure of a source stops it: the source tries again, and says in
+// its heartbeats what is wrong. Call it once.
+func (s *Sources) Run(ctx context.Context) {
 	ctx = klog.NewContext(ctx, logr.FromSlogHandler(s.env.Log.Handler())) // client-go's own messages
 	var running sync.WaitGroup
 	for _, task := range s.tasks {
 		running.Go(func() { task(ctx) })
 	}
 	running.Wait()
-	return nil
 }
 
 // AuditHandler serves POST /audit, within its own limits of size, time and concurrency. It answers 200 only

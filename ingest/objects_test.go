@@ -1,7 +1,6 @@
 package ingest_test
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,7 +38,7 @@ func simulate(t *testing.T, test func(w *world)) {
 func (w *world) start() {
 	sources, err := ingest.New(w.settings, w.stream.Env, w.api.Config())
 	require.NoError(w, err)
-	w.sources, w.stop = sources, sourcetest.Start(w, func(ctx context.Context) { _ = sources.Run(ctx) })
+	w.sources, w.stop = sources, sourcetest.Start(w, sources.Run)
 	time.Sleep(5 * time.Second)
 }
 

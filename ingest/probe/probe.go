@@ -2,6 +2,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,24 +18,11 @@ import (
 // attempts keeps one lost packet from failing a check.
 const attempts = 2
 
-// Failure is a name that did not resolve. The correlator reads its text from the kubelet's Event.
-type Failure struct {
-	// Class is the kind of failure, named as for the lines of a DNS server's log.
-	Class  string
-	Name   string
-	Server string
-	Detail string
-}
-
-func (f *Failure) Error() string {
-	return fmt.Sprintf("dns probe: %s resolving %s via %s: %s", f.Class, f.Name, f.Server, f.Detail)
-}
-
-// Check resolves the names at once and returns a *Failure for the first that does not resolve. They are
-// taken as absolute, so that the search path neither hides nor multiplies a failure. An empty server means
-// those of /etc/resolv.conf. The timeout is for each of two attempts.
+// Check resolves the names at once and returns an error for the first that does not resolve, whose text the
+// correlator reads from the kubelet's Event. They are taken as absolute, so that the search path neither hides nor
+// multiplies a failure. An empty server means those of /etc/resolv.conf. The timeout is for each of two attempts.
 func Check(ctx context.Context, names []string, server string, timeout time.Duration) error {
-	failures := make([]*Failure, len(names))
+	failures := make([]error, len(names))
 	var group sync.WaitGroup
 	for i, name := range names {
 		group.Go(func() {
@@ -46,15 +34,10 @@ func Check(ctx context.Context, names []string, server string, timeout time.Dura
 		})
 	}
 	group.Wait()
-	for _, failure := range failures {
-		if failure != nil {
-			return failure
-		}
-	}
-	return nil
+	return cmp.Or(failures...)
 }
 
-func resolve(ctx context.Context, name, server string, timeout time.Duration) *Failure {
+func resolve(ctx context.Context, name, server string, timeout time.Duration) error {
 	var asked atomic.Pointer[string]
 	asked.Store(new("unknown:53"))
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -70,12 +53,12 @@ func resolve(ctx context.Context, name, server string, timeout time.Duration) *F
 	if err == nil {
 		return nil
 	}
-	failure := &Failure{Class: "other", Name: name, Server: *asked.Load(), Detail: err.Error()}
+	class, detail := "other", err.Error()
 	if dns, ok := errors.AsType[*net.DNSError](err); ok {
 		// The text before the last colon holds the local port, which would make every Event a new one.
-		failure.Class, failure.Detail = classify(dns), strings.TrimSpace(dns.Err[strings.LastIndex(dns.Err, ":")+1:])
+		class, detail = classify(dns), strings.TrimSpace(dns.Err[strings.LastIndex(dns.Err, ":")+1:])
 	}
-	return failure
+	return fmt.Errorf("dns probe: %s resolving %s via %s: %s", class, name, *asked.Load(), detail)
 }
 
 // classify goes by the text, because the resolver does not keep the system call's error.

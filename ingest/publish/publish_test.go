@@ -146,7 +146,7 @@ func TestOverloadIsRefusedAtOnce(t *testing.T) {
 			synctest.Wait()
 		}
 		began := time.Now()
-		require.ErrorIs(t, p.Publish(t.Context(), one(line("b", began))), publish.ErrOverloaded)
+		require.ErrorContains(t, p.Publish(t.Context(), one(line("b", began))), "overloaded")
 		require.Zero(t, time.Since(began))
 	})
 }

@@ -28,10 +28,8 @@ const (
 
 // The reasons for which a batch is refused at once.
 var (
-	// ErrOverloaded means that too much is already waiting for the stream.
-	ErrOverloaded = errors.New("overloaded: too much is waiting to be published")
-	// ErrStopped means that the publisher has stopped.
-	ErrStopped = errors.New("shutting down")
+	errOverloaded = errors.New("overloaded: too much is waiting to be published")
+	errStopped    = errors.New("shutting down")
 )
 
 // Stream stores messages in order. Append returns once the message is durable, and takes a few seconds at most.
@@ -116,9 +114,9 @@ func (p *Publisher) enqueue(c *call) error {
 	defer p.mu.Unlock()
 	switch {
 	case p.stopped:
-		return ErrStopped
+		return errStopped
 	case p.waitingBytes >= maxWaitingBytes || len(p.waiting) >= maxWaitingCalls:
-		return ErrOverloaded
+		return errOverloaded
 	}
 	p.waiting = append(p.waiting, c)
 	for _, message := range c.messages {

@@ -52,9 +52,9 @@ type Status struct {
 // Options connects a Watcher to the rule set.
 type Options struct {
 	// Apply puts all of the cluster's rules in force, sorted by name, except those that it returns a
-	// problem for. It is called after the first list and after every change; an error has it called again.
+	// problem for. It is called after the first list and after every change.
 	// It is never called in a cluster that lacks the custom resource.
-	Apply func(ctx context.Context, manifests []Manifest) (problems map[string]string, err error)
+	Apply func(manifests []Manifest) (problems map[string]string)
 	// LastFired gives the latest match of each rule. It may be nil.
 	LastFired func() map[string]time.Time
 	Log       *slog.Logger
@@ -91,8 +91,8 @@ func New(config *rest.Config, opts Options) (*Watcher, error) {
 	}}, nil
 }
 
-// Run works until ctx ends, through any failure of the cluster, and then returns nil.
-func (w *Watcher) Run(ctx context.Context) error {
+// Run works until ctx ends, through any failure of the cluster.
+func (w *Watcher) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	group.Go(func() { w.watch.Run(ctx) })
@@ -101,7 +101,7 @@ func (w *Watcher) Run(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-w.rules.changed:
 			time.Sleep(settle)
 		case <-time.After(refresh):
@@ -127,12 +127,7 @@ func (w *Watcher) reconcile(ctx context.Context) error {
 	}
 	same := func(a, b Manifest) bool { return bytes.Equal(a.Text, b.Text) }
 	if !w.inForce || !slices.EqualFunc(manifests, w.applied, same) {
-		w.inForce = false
-		problems, err := w.opts.Apply(ctx, manifests)
-		if err != nil {
-			return fmt.Errorf("apply rules: %w", err)
-		}
-		w.applied, w.problems, w.inForce = manifests, problems, true
+		w.applied, w.problems, w.inForce = manifests, w.opts.Apply(manifests), true
 	}
 
 	var fired map[string]time.Time

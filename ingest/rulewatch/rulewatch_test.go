@@ -1,8 +1,6 @@
 package rulewatch_test
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -22,13 +20,12 @@ import (
 type engine struct {
 	sync.Mutex
 	applied []string
-	err     error
 	fired   time.Time
 }
 
 func (e *engine) watch(t *testing.T, api *sourcetest.APIServer) {
 	watcher, err := rulewatch.New(api.Config(), rulewatch.Options{
-		Apply: func(_ context.Context, manifests []rulewatch.Manifest) (map[string]string, error) {
+		Apply: func(manifests []rulewatch.Manifest) map[string]string {
 			e.Lock()
 			defer e.Unlock()
 			var names []string
@@ -38,10 +35,8 @@ func (e *engine) watch(t *testing.T, api *sourcetest.APIServer) {
 					problems[m.Name] = m.Name + ":7:3: needs a title\n" + m.Name + ":7:3: needs a step"
 				}
 			}
-			if e.err == nil {
-				e.applied = append(e.applied, strings.Join(names, "+"))
-			}
-			return problems, e.err
+			e.applied = append(e.applied, strings.Join(names, "+"))
+			return problems
 		},
 		LastFired: func() map[string]time.Time {
 			e.Lock()
@@ -50,7 +45,7 @@ func (e *engine) watch(t *testing.T, api *sourcetest.APIServer) {
 		},
 	})
 	require.NoError(t, err)
-	sourcetest.Start(t, func(ctx context.Context) { _ = watcher.Run(ctx) })
+	sourcetest.Start(t, watcher.Run)
 }
 
 // after changes the engine, lets time pass and lists the sets that were applied so far.
@@ -83,11 +78,7 @@ func TestRulesAreAppliedAndTheirStatusIsKept(t *testing.T) {
 		require.JSONEq(t, `{"observedGeneration":1,"state":"Active","lastFired":"2000-01-01T00:00:01Z"}`, status("good"))
 		require.Equal(t, 3, strings.Count(strings.Join(api.Requests(), " "), "PATCH"))
 
-		require.Len(t, e.after(time.Minute, func() {
-			e.err = errors.New("the stream is down")
-			api.Delete("rules", "bad")
-		}), 2)
-		require.Equal(t, []string{"", "bad+good", "good"}, e.after(10*time.Second, func() { e.err = nil }))
+		require.Equal(t, []string{"", "bad+good", "good"}, e.after(time.Second, func() { api.Delete("rules", "bad") }))
 	})
 }
 

@@ -35,16 +35,16 @@ func (a *app) watchRules() error {
 	if err != nil {
 		return err
 	}
-	a.start(watcher.Run)
+	a.startTask(watcher.Run)
 	return nil
 }
 
-func (a *app) applyResources(_ context.Context, manifests []rulewatch.Manifest) (map[string]string, error) {
+func (a *app) applyResources(manifests []rulewatch.Manifest) map[string]string {
 	resources := make([]rules.Source, len(manifests))
 	for i, manifest := range manifests {
 		resources[i] = rules.Source{Name: manifest.Name, Text: manifest.Text}
 	}
-	return a.book.SetResources(resources), nil
+	return a.book.SetResources(resources)
 }
 
 func (a *app) lastFired() map[string]time.Time {

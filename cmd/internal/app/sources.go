@@ -94,6 +94,6 @@ func (a *app) startSources() error {
 		return err
 	}
 	a.mux.Handle("/audit", serve.RequireToken(a.token, sources.AuditHandler()))
-	a.start(sources.Run)
+	a.startTask(sources.Run)
 	return nil
 }
