@@ -247,6 +247,25 @@ func TestObjectsOfADeletedNamespaceAreForgotten(t *testing.T) {
 	require.Equal(t, before-1, w.engine.Health().Objects)
 }
 
+// The publisher moves back what is dated in the future, and so differently each time that it is read.
+func TestWhatComesAgainAtAnotherTimeCountsOnce(t *testing.T) {
+	w := newWorld(t)
+	duplicates := func() uint64 {
+		require.NoError(t, w.engine.Observe(&observation.Observation{
+			ID: "line", Source: observation.SourceDNS, Time: w.now, DNS: &observation.DNS{Error: "timeout", Count: 1, Upstream: clusterDNS},
+		}))
+		return w.engine.Health().Duplicates
+	}
+	require.Zero(t, duplicates())
+	w.wait(10 * time.Second)
+	require.EqualValues(t, 1, duplicates())
+	w.disk.save(t, w.engine)
+	w.engine = w.disk.open(t)
+	require.EqualValues(t, 2, duplicates(), "after a restart")
+	w.wait(5 * time.Minute)
+	require.EqualValues(t, 2, duplicates(), "it is forgotten in the end")
+}
+
 // In a flood the matcher merges signals, and no longer knows their IDs.
 func TestFloodThatComesTwiceCountsOnce(t *testing.T) {
 	const lines = 600

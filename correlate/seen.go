@@ -15,18 +15,19 @@ const (
 	slotSpan = time.Second
 )
 
-// seenSet remembers the IDs of recent observations, in slots by their time. A repeat of an older one is too late
-// to be matched anyway.
+// seenSet remembers the IDs of recent observations. A repeat of an older one is too late to be matched anyway.
 type seenSet struct {
-	slots map[int64]map[uint64]struct{}
-	size  int
+	// ids takes no account of time: what was dated in the future is moved back anew each time that it is read.
+	ids map[uint64]struct{}
+	// slots holds the same IDs by their time, to store and forget them by.
+	slots map[int64][]uint64
 	// oldest is no later than any slot.
 	oldest int64
 	dirty  map[int64]struct{}
 }
 
 func newSeenSet(durable bool) seenSet {
-	s := seenSet{slots: map[int64]map[uint64]struct{}{}}
+	s := seenSet{ids: map[uint64]struct{}{}, slots: map[int64][]uint64{}}
 	if durable {
 		s.dirty = map[int64]struct{}{}
 	}
@@ -36,10 +37,10 @@ func newSeenSet(durable bool) seenSet {
 // add reports whether an ID is new.
 func (s *seenSet) add(id string, at time.Time) bool {
 	slot, hash := at.UnixNano()/int64(slotSpan), xxhash.Sum64String(id)
-	if _, known := s.slots[slot][hash]; known {
+	if _, known := s.ids[hash]; known {
 		return false
 	}
-	if s.size < 2*maxSeen { // Only a flood with no heartbeat in it gets this far.
+	if len(s.ids) < 2*maxSeen { // Only a flood with no heartbeat in it gets this far.
 		s.put(slot, hash)
 		s.mark(slot)
 	}
@@ -47,11 +48,8 @@ func (s *seenSet) add(id string, at time.Time) bool {
 }
 
 func (s *seenSet) put(slot int64, hash uint64) {
-	if s.slots[slot] == nil {
-		s.slots[slot] = map[uint64]struct{}{}
-	}
-	s.slots[slot][hash] = struct{}{}
-	s.size++
+	s.ids[hash] = struct{}{}
+	s.slots[slot] = append(s.slots[slot], hash)
 	s.oldest = min(s.oldest, slot)
 }
 
@@ -65,18 +63,20 @@ func (s *seenSet) mark(slot int64) {
 func (s *seenSet) expire(horizon time.Time) (evicted uint64) {
 	const lazily = 30 // Slots.
 	keep := horizon.UnixNano()/int64(slotSpan) - 1
-	if s.size <= maxSeen && keep-s.oldest < lazily {
+	if len(s.ids) <= maxSeen && keep-s.oldest < lazily {
 		return 0
 	}
 	s.oldest = keep
 	for _, slot := range slices.Sorted(maps.Keys(s.slots)) {
 		if slot >= keep {
-			if s.size <= maxSeen {
+			if len(s.ids) <= maxSeen {
 				break
 			}
 			evicted += uint64(len(s.slots[slot]))
 		}
-		s.size -= len(s.slots[slot])
+		for _, hash := range s.slots[slot] {
+			delete(s.ids, hash)
+		}
 		delete(s.slots, slot)
 		s.mark(slot)
 	}
@@ -87,7 +87,7 @@ func (s *seenSet) flush(put func(key string, value any) error) error {
 	for slot := range s.dirty {
 		var hashes any
 		if set := s.slots[slot]; set != nil {
-			hashes = slices.Collect(maps.Keys(set))
+			hashes = set
 		}
 		if err := put(strconv.FormatInt(slot, 10), hashes); err != nil {
 			return err

@@ -3,7 +3,6 @@ package publish
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 )
@@ -79,11 +78,7 @@ func (b *Buffer) drain(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		merged, err := merge(oldest)
-		if err != nil {
-			return fmt.Errorf("read the buffer: %w", err)
-		}
-		if err := appendAll(ctx, b.stream, merged); err != nil {
+		if err := appendAll(ctx, b.stream, merge(oldest)); err != nil {
 			return err
 		}
 		if err := b.queue.Drop(oldest); err != nil {

@@ -37,14 +37,26 @@ func (p *Publisher) clamp(batch []observation.Observation, now time.Time) []obse
 		p.log.Warn("a source's clock is ahead of this one, so its times are moved back",
 			"source", source, "ahead", latest.Sub(now).Round(time.Second).String())
 	})
+	// A clock that is only a little ahead has some of its batch believed, and the rest must stay after that.
+	var believed time.Time
+	for i := range batch {
+		if t := batch[i].Time; !t.After(limit) && t.After(believed) && latest.Sub(t) <= maxBatchSpan {
+			believed = t
+		}
+	}
 	back := func(t time.Time) time.Time {
-		if !t.After(limit) {
+		before := latest.Sub(t)
+		switch {
+		case !t.After(limit):
 			return t
+		case before > maxBatchSpan:
+			return now
 		}
-		if before := latest.Sub(t); before <= maxBatchSpan {
-			return now.Add(-before)
+		moved := now.Add(-before)
+		if squeezed := believed.Add(t.Sub(believed) / 1000); squeezed.After(moved) {
+			return squeezed
 		}
-		return now
+		return moved
 	}
 	batch = slices.Clone(batch)
 	for i := range batch {

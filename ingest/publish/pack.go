@@ -58,13 +58,17 @@ func strip(o observation.Observation) *observation.Observation {
 	return &o
 }
 
-// merge repacks messages into as few as fit.
-func merge(messages [][]byte) ([][]byte, error) {
+// merge repacks messages into as few as fit. If one is damaged, or from a later version, all go as they are:
+// the correlator knows what to do with it, and it must not hold up the rest.
+func merge(messages [][]byte) [][]byte {
+	if len(messages) == 1 {
+		return messages
+	}
 	var encoder observation.Encoder
 	for _, message := range messages {
-		if err := encoder.AddMessage(message); err != nil {
-			return nil, err
+		if encoder.AddMessage(message) != nil {
+			return messages
 		}
 	}
-	return encoder.Messages(), nil
+	return encoder.Messages()
 }

@@ -172,6 +172,24 @@ func TestAClockThatRunsAheadIsSetBack(t *testing.T) {
 	})
 }
 
+func TestAClockThatIsALittleAheadKeepsItsOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &stream{}
+		p, now := start(t, s), time.Now().UTC()
+		var batch []observation.Observation
+		for i := range 30 {
+			batch = append(batch, line(strconv.Itoa(i), now.Add(time.Duration(i-19)*time.Second)))
+		}
+		require.NoError(t, p.Publish(t.Context(), batch))
+
+		got := s.observations(t)
+		for i := 1; i < len(got); i++ {
+			require.True(t, got[i].Time.After(got[i-1].Time), got[i].ID)
+		}
+		require.WithinDuration(t, now, got[len(got)-1].Time, 2100*time.Millisecond)
+	})
+}
+
 func TestAHugeWriteKeepsWhoDidIt(t *testing.T) {
 	huge := make([]byte, 2<<20)
 	_, _ = rand.Read(huge)
@@ -230,6 +248,29 @@ func TestBufferKeepsOrderThroughAPartitionAndARestart(t *testing.T) {
 	})
 	require.Equal(t, append(want, "after"), s.ids(t))
 	require.Len(t, s.messages, 3, "the buffered messages were merged")
+}
+
+func TestAnUnreadableMessageDoesNotBlockTheBuffer(t *testing.T) {
+	dir, err := storage.OpenDir(t.TempDir())
+	require.NoError(t, err)
+	defer func() { require.NoError(t, dir.Close()) }()
+	synctest.Test(t, func(t *testing.T) {
+		queue, err := dir.OpenQueue("prod", 1000, quiet)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, queue.Close()) }()
+		require.NoError(t, queue.Push([]byte("damaged")))
+		s := &stream{}
+		buffer := publish.NewBuffer(s, queue, quiet)
+		require.NoError(t, publish.Direct(buffer)(t.Context(), one(line("next", time.Now()))))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		buffer.Run(ctx)
+
+		require.Len(t, s.messages, 2)
+		require.Equal(t, "damaged", string(s.messages[0]))
+		s.messages = s.messages[1:]
+		require.Equal(t, []string{"next"}, s.ids(t))
+	})
 }
 
 func TestFeedKeepsPaceAndResumes(t *testing.T) {

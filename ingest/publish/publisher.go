@@ -165,17 +165,12 @@ func (p *Publisher) Run(ctx context.Context) {
 }
 
 // send stores the calls that gathered during the previous send, in as few messages as fit.
-func (p *Publisher) send(ctx context.Context, calls []*call) (err error) {
-	messages := calls[0].messages
-	if len(calls) > 1 {
-		for _, c := range calls[1:] {
-			messages = append(messages, c.messages...)
-		}
-		if messages, err = merge(messages); err != nil {
-			return err
-		}
+func (p *Publisher) send(ctx context.Context, calls []*call) error {
+	var messages [][]byte
+	for _, c := range calls {
+		messages = append(messages, c.messages...)
 	}
-	return appendAll(ctx, p.stream, messages)
+	return appendAll(ctx, p.stream, merge(messages))
 }
 
 // Direct returns a function that appends each batch to the stream as it is, for callers too rare to need a Publisher.
