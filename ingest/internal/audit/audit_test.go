@@ -158,3 +158,33 @@ func TestAQuietLogIsNotTakenForADeadOneAfterARestart(t *testing.T) {
 		require.Contains(t, stream.Beat(observation.SourceAudit).Problem, posted.UTC().Format(time.RFC3339))
 	})
 }
+
+func TestADelayThatIsLoweredTakesEffect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stream := sourcetest.NewStream(t)
+		for _, delay := range []time.Duration{5 * time.Minute, 5 * time.Second} {
+			feed := audit.NewFeed(stream.Env, 0)
+			stop := sourcetest.Start(t, feed.Run)
+			post(audit.NewWebhook(audit.WebhookSettings{}, feed.Input("webhook", delay)), batch(sourcetest.Record("a", time.Now())))
+			time.Sleep(time.Minute)
+			stop()
+			require.WithinDuration(t, time.Now().Add(-delay), stream.Beat(observation.SourceAudit).Through, time.Second)
+		}
+	})
+}
+
+// The correlator gives a source up only once its heartbeats have stopped.
+func TestALogThatWasTurnedOffIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stream, handler := receiver(t, audit.WebhookSettings{})
+		post(handler, batch(sourcetest.Record("last", time.Now())))
+		time.Sleep(24*time.Hour + 11*time.Minute)
+		published := len(stream.All())
+		time.Sleep(time.Minute)
+		require.Equal(t, published, len(stream.All()))
+
+		post(handler, batch(sourcetest.Record("again", time.Now())))
+		time.Sleep(time.Minute)
+		require.WithinDuration(t, time.Now().Add(-delay), stream.Beat(observation.SourceAudit).Through, time.Second)
+	})
+}

@@ -20,6 +20,9 @@ const (
 	batchSize = 1000
 	// saveEvery is in heartbeats.
 	saveEvery = 10
+	// givenUpAfter is how long a silent log is reported. Then its heartbeats stop, by which the correlator takes
+	// it to be turned off.
+	givenUpAfter = 24 * time.Hour
 )
 
 // clock is what survives a restart. Without it, a quiet log would send no heartbeat, and so pass for a dead one.
@@ -41,8 +44,9 @@ type Feed struct {
 	inputs []*Input
 	// newest is the time of the newest record and arrived when it came. heard is when any record last came.
 	newest, arrived, heard time.Time
-	// delay is the largest among the inputs that have delivered.
+	// delay is the largest among the inputs that have delivered. Until one has, it is inherited from the last run.
 	delay     time.Duration
+	inherited bool
 	through   time.Time
 	heldUntil time.Time
 }
@@ -53,6 +57,7 @@ func NewFeed(env source.Env, silentAfter time.Duration) *Feed {
 	// The time that the process was away does not count: its records are yet to come.
 	last := f.saved.Load()
 	f.newest, f.arrived, f.heard, f.delay = last.Newest, time.Now(), last.Heard, last.Delay
+	f.inherited = true
 	return f
 }
 
@@ -97,7 +102,7 @@ func (f *Feed) beat(now time.Time) (observation.Heartbeat, bool) {
 	switch {
 	case len(problems) > 0:
 		return observation.Heartbeat{Problem: strings.Join(problems, "; ")}, true
-	case f.heard.IsZero():
+	case f.heard.IsZero(), f.silentAfter > 0 && now.Sub(f.heard) > f.silentAfter+givenUpAfter:
 		return observation.Heartbeat{}, false
 	case f.silentAfter > 0 && now.Sub(f.heard) > f.silentAfter:
 		return observation.Heartbeat{Problem: "no audit record has arrived since " + f.heard.UTC().Format(time.RFC3339)}, true
@@ -222,6 +227,9 @@ func (in *Input) publish(ctx context.Context, batch []observation.Observation) e
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.inherited {
+		f.delay, f.inherited = 0, false
+	}
 	f.heard, f.delay = time.Now(), max(f.delay, in.delay)
 	if newest.After(f.heard) { // or one record from a clock that is ahead would hide every later one
 		newest = f.heard

@@ -64,6 +64,9 @@ type Follower struct {
 	// overlong is set while the rest of a line above maxLine is being passed over.
 	overlong bool
 	buffer   []byte
+	// refused is the length of the lines whose delivery has just failed. They may have been stored all the same,
+	// and the counts of reads among them are known for repeats only if the very same lines come again.
+	refused int
 }
 
 // New makes a Follower that goes on from the position saved in env.
@@ -156,9 +159,14 @@ func (f *Follower) deliver(ctx context.Context, finished bool) (moved bool, err 
 		case end == 0:
 			end = n
 		}
+		if f.refused > 0 {
+			end = min(end, f.refused)
+		}
 		if err := f.sink.Deliver(ctx, f.file.Name(), f.at.Lines+1, f.buffer[:end]); err != nil {
+			f.refused = end
 			return false, err
 		}
+		f.refused = 0
 		f.advance(f.buffer[:end])
 		return true, nil
 	}
@@ -222,7 +230,7 @@ func (f *Follower) start(path string) error {
 		return err
 	}
 	f.close()
-	f.file, f.at, f.overlong = file, position{Head: head, Modified: time.Now()}, false
+	f.file, f.at, f.overlong, f.refused = file, position{Head: head, Modified: time.Now()}, false, 0
 	if info, err := file.Stat(); err == nil {
 		f.at.Modified = info.ModTime()
 	}

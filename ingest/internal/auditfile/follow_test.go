@@ -191,3 +191,30 @@ func TestARotatedFileIsReadToItsEndHoweverMuchIsLeft(t *testing.T) {
 		require.Equal(l, l.written, l.read())
 	})
 }
+
+// refuser fails its first delivery.
+type refuser struct{ offers []string }
+
+func (r *refuser) Report(error) {}
+
+func (r *refuser) Deliver(_ context.Context, _ string, _ int, lines []byte) error {
+	if r.offers = append(r.offers, string(lines)); len(r.offers) == 1 {
+		return errors.New("no answer")
+	}
+	return nil
+}
+
+// Reads are folded into one count for each delivery, whose ID is the same only for the same lines.
+func TestARetryOffersTheSameLinesAndNoMore(t *testing.T) {
+	simulate(t, func(l *log) {
+		l.settings.FromStart = true
+		l.append("first\n")
+		sink := &refuser{}
+		stop := sourcetest.Start(l, auditfile.New(l.settings, l.stream.Env, sink).Run)
+		time.Sleep(time.Second)
+		l.append("second\n")
+		time.Sleep(time.Minute)
+		stop()
+		require.Equal(l, []string{"first\n", "first\n", "second\n"}, sink.offers)
+	})
+}

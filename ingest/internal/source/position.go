@@ -12,7 +12,7 @@ import (
 	"github.com/natefinch/atomic"
 )
 
-// Position keeps how far a source has read, in a JSON file that is replaced atomically. Losing it costs
+// Position keeps how far a source has read, in a JSON file that is replaced atomically. A stale one costs
 // only a second reading, since observations have stable IDs, so its failures are logged and no more.
 // It is for one goroutine.
 type Position[T any] struct {
