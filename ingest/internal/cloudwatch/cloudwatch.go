@@ -6,6 +6,7 @@ import (
 	"context"
 	"hash/maphash"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,10 +24,10 @@ const (
 	requestTimeout = time.Minute
 	// stride is the most that one poll advances, so that a backlog is read in order and in pieces.
 	stride = time.Minute
-	// Most records are late by seconds. Every poll looks back by shortOverlap, and one in sweepEvery by the
-	// whole overlap.
-	shortOverlap = 20 * time.Second
-	sweepEvery   = 6
+	// Most records are late by seconds. Every poll looks back by shortOverlap, and a sweep over all that
+	// is not settled.
+	shortOverlap  = 20 * time.Second
+	sweepInterval = time.Minute
 	// maxSeen bounds the memory of event IDs. Beyond it records are published twice, which is harmless.
 	maxSeen = 500_000
 )
@@ -43,14 +44,14 @@ type Settings struct {
 	FilterPattern string `json:"filterPattern,omitempty"`
 	// Interval is the pause between polls. The default is 10 s.
 	Interval time.Duration `json:"interval,omitempty"`
-	// Overlap is how late a record may reach CloudWatch and still be read. The default is 3 minutes.
+	// Overlap is how late a record may reach CloudWatch and still be read. The default is 2 minutes.
 	Overlap time.Duration `json:"overlap,omitempty"`
 }
 
 type position struct {
 	LogGroup string `json:"logGroup"`
-	// Through is the end of the latest window that was read to its last page.
-	Through time.Time `json:"through"`
+	// Settled is the time before which the log was read when no record could be on its way any more.
+	Settled time.Time `json:"settled"`
 }
 
 // Poller reads one log group.
@@ -67,7 +68,7 @@ type Poller struct {
 // New makes a Poller. It contacts nobody.
 func New(settings Settings, options ...func(*config.LoadOptions) error) *Poller {
 	settings.Interval = cmp.Or(settings.Interval, 10*time.Second)
-	settings.Overlap = cmp.Or(settings.Overlap, 3*time.Minute)
+	settings.Overlap = cmp.Or(settings.Overlap, 2*time.Minute)
 	if settings.Region != "" {
 		options = append(options, config.WithRegion(settings.Region))
 	}
@@ -77,40 +78,46 @@ func New(settings Settings, options ...func(*config.LoadOptions) error) *Poller 
 	return &Poller{settings: settings, options: options, seed: maphash.MakeSeed(), seen: map[uint64]int64{}}
 }
 
-// Run polls until ctx ends, through any failure. It goes on from the position saved in env, or else from now.
+// Run polls until ctx ends, through any failure. It goes on from the position saved in env, or else from one overlap ago.
 func (p *Poller) Run(ctx context.Context, env source.Env, input *audit.Input) {
 	saved := source.NewPosition[position](env, "cloudwatch")
 	at := saved.Load()
-	if at.LogGroup != p.settings.LogGroup || at.Through.After(time.Now()) {
-		at = position{p.settings.LogGroup, time.Now()}
+	if at.LogGroup != p.settings.LogGroup || at.Settled.After(time.Now()) {
+		at = position{p.settings.LogGroup, time.Now().Add(-p.settings.Overlap)}
 	}
-	for polls := 0; ctx.Err() == nil; {
-		overlap := p.settings.Overlap
-		if polls%sweepEvery != 0 {
-			overlap = min(overlap, shortOverlap)
-		}
-		end := time.Now()
-		behind := end.Sub(at.Through) > stride
+	var swept time.Time
+	for through := at.Settled; ctx.Err() == nil; {
+		now := time.Now()
+		from, end := at.Settled, now
+		behind := now.Sub(through) > stride
 		if behind {
-			end = at.Through.Add(stride)
+			end = through.Add(stride)
 		}
-		err := p.read(ctx, input, at.Through.Add(-overlap), end)
+		settles := earlier(end, now.Add(-p.settings.Overlap))
+		sweep := settles.Equal(end) || now.Sub(swept) >= sweepInterval
+		if !sweep {
+			from = later(from, through.Add(-shortOverlap))
+		}
+		err := p.read(ctx, input, from, end)
 		if ctx.Err() != nil {
 			return
 		}
-		input.Report(err)
-		if err == nil {
-			polls++
-			at.Through = end
+		if input.Report(err); err == nil {
+			through = end
+		}
+		if err == nil && sweep {
+			swept, at.Settled = now, later(at.Settled, settles)
 			saved.Save(at)
-			oldest := end.Add(-p.settings.Overlap).UnixMilli()
-			maps.DeleteFunc(p.seen, func(_ uint64, t int64) bool { return t < oldest })
+			maps.DeleteFunc(p.seen, func(_ uint64, t int64) bool { return t < at.Settled.UnixMilli() })
 		}
 		if err != nil || !behind {
 			source.Sleep(ctx, p.settings.Interval)
 		}
 	}
 }
+
+func earlier(a, b time.Time) time.Time { return slices.MinFunc([]time.Time{a, b}, time.Time.Compare) }
+func later(a, b time.Time) time.Time   { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // read publishes what is new in a window. A page may be empty and still have a next one.
 func (p *Poller) read(ctx context.Context, input *audit.Input, from, to time.Time) error {

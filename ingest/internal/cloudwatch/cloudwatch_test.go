@@ -39,6 +39,9 @@ type logGroup struct {
 	mu     sync.Mutex
 	events []event
 	denied bool
+	// interval is the poller's, and sent counts the records that it was given.
+	interval time.Duration
+	sent     int
 }
 
 func (g *logGroup) add(stream, message string, at time.Time) {
@@ -73,6 +76,7 @@ func (g *logGroup) Do(r *http.Request) (*http.Response, error) {
 	page := map[string]any{"events": []event{}, "nextToken": "0"}
 	if from, err := strconv.Atoi(query.NextToken); err == nil {
 		page = map[string]any{"events": matches[from:min(from+2, len(matches))]}
+		g.sent += min(2, len(matches)-from)
 		if from+2 < len(matches) {
 			page["nextToken"] = strconv.Itoa(from + 2)
 		}
@@ -83,7 +87,7 @@ func (g *logGroup) Do(r *http.Request) (*http.Response, error) {
 
 // poller gives the SDK its endpoint, its credentials and its transport, so that it searches for none.
 func (g *logGroup) poller() *cloudwatch.Poller {
-	return cloudwatch.New(cloudwatch.Settings{LogGroup: "/aws/eks/prod/cluster", Region: "eu-west-1", Endpoint: "http://127.0.0.1:1"},
+	return cloudwatch.New(cloudwatch.Settings{LogGroup: "/aws/eks/prod/cluster", Region: "eu-west-1", Endpoint: "http://127.0.0.1:1", Interval: g.interval},
 		config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider("fixed", "fixed", "")), config.WithHTTPClient(g))
 }
 
@@ -145,6 +149,41 @@ func TestNothingIsLostToARestartOrAFailure(t *testing.T) {
 		time.Sleep(time.Minute)
 		require.Zero(t, stream.Beat(observation.SourceAudit).Through)
 		require.Contains(t, stream.Beat(observation.SourceAudit).Problem, "AccessDeniedException")
+	})
+}
+
+func TestARecordThatIsLateByTheOverlapIsReadAtAnyInterval(t *testing.T) {
+	for _, interval := range []time.Duration{10 * time.Second, 45 * time.Second, 5 * time.Minute} {
+		simulate(t, func(t *testing.T, g *logGroup, stream *sourcetest.Stream) {
+			g.interval = interval
+			g.poll(t, stream)
+			var want []string
+			for i := range 30 {
+				time.Sleep(23 * time.Second)
+				want = append(want, fmt.Sprint("s", i))
+				g.record(want[i], time.Now().Add(-119*time.Second))
+			}
+			time.Sleep(10 * time.Minute)
+			require.ElementsMatch(t, want, stream.Names(), interval)
+		})
+	}
+}
+
+func TestABacklogIsTransferredOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, g *logGroup, stream *sourcetest.Stream) {
+		stop := g.poll(t, stream)
+		time.Sleep(time.Minute + time.Second/2)
+		stop()
+		for i := range 20 {
+			g.record(fmt.Sprint("s", i), time.Now())
+			time.Sleep(time.Minute)
+		}
+		time.Sleep(10 * time.Minute)
+		stop = g.poll(t, stream)
+		time.Sleep(time.Minute)
+		stop()
+		require.Len(t, stream.Names(), 20)
+		require.Equal(t, 20, g.sent)
 	})
 }
 
