@@ -124,6 +124,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"replicas=2":                  "only the role correlate",
 		"audit.webhook.enabled=true":  "set service.clusterIP",
 		"existingSecret=mine,token=x": "put token",
+		"skipKinds={Pod}":             "set dnsLogs to []",
 		"skipKinds={configmaps}":      "skipKinds",
 		"extraKinds[0].apiVersion=v1,extraKinds[0].kind=Secret,extraKinds[0].resource=secrets": "extraKinds",
 	} {

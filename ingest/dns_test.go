@@ -148,3 +148,85 @@ func TestDNSHeartbeatsSayWhatIsMissing(t *testing.T) {
 		require.Contains(w, beat().Problem, "the API server is unreachable")
 	})
 }
+
+func TestALineWithoutATimeDoesNotHideTheRest(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.dnsPod("cache", "node-local-dns", 0)
+		w.start()
+		w.api.Log("cache", time.Time{}, "the second half of a long line")
+		w.timeout("cache", "after.", time.Now())
+		require.Equal(w, []string{"after."}, w.failed(time.Minute))
+	})
+}
+
+func TestALogThatIsGoneIsAProblemOnlyWhileItsContainerRuns(t *testing.T) {
+	simulate(t, func(w *world) {
+		for _, pod := range []string{"collected", "evicted"} {
+			w.dnsPod(pod, "kube-dns", 0)
+		}
+		w.api.Log("collected", time.Time{}, "unable to retrieve container logs")
+		w.api.End("collected")
+		w.api.Refuse("evicted", http.StatusNotFound)
+		w.start()
+		time.Sleep(time.Minute)
+		require.Equal(w, `cannot read 2 of 2 DNS logs, such as that of collected: the kubelet says: "unable to retrieve container logs"`,
+			w.stream.Beat(observation.SourceDNS).Problem)
+
+		for _, pod := range []string{"collected", "evicted"} {
+			w.api.Put("pods", `{"metadata":{"namespace":"kube-system","name":%q,"uid":%[1]q,"labels":{"k8s-app":"kube-dns"}},
+				"status":{"containerStatuses":[{"name":"dns","state":{"terminated":{"reason":"Error","exitCode":137}}}]}}`, pod)
+		}
+		time.Sleep(time.Minute)
+		require.Empty(w, w.stream.Beat(observation.SourceDNS).Problem)
+		require.WithinDuration(w, time.Now(), w.stream.Beat(observation.SourceDNS).Through, 6*time.Second)
+	})
+}
+
+// A minute without a promise would pass for a silent source.
+func TestDNSHeartbeatsGoOnWhileNodesKeepJoining(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.dnsPod("cache", "node-local-dns", 0)
+		w.start()
+		time.Sleep(time.Minute)
+		for i := range 30 {
+			pod := fmt.Sprint("new-", i)
+			w.api.Refuse(pod, http.StatusInternalServerError) // its kubelet has no certificate yet
+			w.dnsPod(pod, "node-local-dns", 0)
+			w.timeout(pod, "early.", time.Now())
+			time.Sleep(4 * time.Second)
+			w.api.Refuse(pod, 0)
+		}
+		require.WithinDuration(w, time.Now(), w.stream.Beat(observation.SourceDNS).Through, 20*time.Second)
+		requirePromisesKept(w)
+	})
+}
+
+func TestNoDNSPromiseOvertakesTheLinesOfAnAbsence(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.dnsPod("cache", "node-local-dns", 0)
+		w.start()
+		w.stop()
+		w.timeout("cache", "missed.", time.Now())
+		time.Sleep(time.Minute)
+		w.api.Refuse("pods", http.StatusInternalServerError)
+		w.api.Refuse("log", http.StatusInternalServerError)
+		w.start()
+		time.Sleep(30 * time.Second)
+		w.api.Refuse("pods", 0)
+		time.Sleep(6 * time.Second)
+		w.api.Refuse("log", 0)
+		require.Equal(w, []string{"missed."}, w.failed(time.Minute))
+		requirePromisesKept(w)
+	})
+}
+
+func requirePromisesKept(w *world) {
+	var promised time.Time
+	for _, o := range w.stream.All() {
+		if o.DNS != nil {
+			require.True(w, o.Time.After(promised), "a line of %s came after a promise that covers it", o.DNS.Pod.Name)
+		} else if o.Source == observation.SourceDNS && o.Heartbeat.Through.After(promised) {
+			promised = o.Heartbeat.Through
+		}
+	}
+}

@@ -58,8 +58,10 @@ func (w *world) after(d time.Duration) (told []string) {
 		case o.Object == nil || o.Object.Ref.Kind != "Service":
 		case o.Object.Deleted:
 			told = append(told, "deleted "+o.Object.UID)
-		case o.Object.Baseline:
+		case o.Object.Baseline && strings.Contains(o.ID, "@"):
 			told = append(told, "baseline "+o.Object.UID)
+		case o.Object.Baseline:
+			told = append(told, o.Object.UID+" became "+o.Object.Labels["tier"])
 		default:
 			told = append(told, o.Object.UID+" is "+o.Object.Labels["tier"])
 		}
@@ -112,8 +114,9 @@ func TestAListThatBreaksOffIsPublishedAsFarAsItCameAndDeletesNothing(t *testing.
 		w.api.Stop()
 		w.service("s0", "uid0", "silver")
 		w.api.Refuse("continue", http.StatusGone)
+		time.Sleep(time.Minute)
 		w.api.Resume()
-		require.Equal(w, []string{"uid0 is silver"}, w.after(20*time.Second))
+		require.Equal(w, []string{"uid0 became silver"}, w.after(20*time.Second))
 	})
 }
 
@@ -152,7 +155,7 @@ func TestChangesDuringAnOutageAreFoundAndNothingIsRepeated(t *testing.T) {
 		}
 
 		w.api.Resume()
-		require.Equal(w, []string{"changed-1 is silver", "new-1 is gold", "deleted replaced-1", "replaced-2 is gold", "deleted gone-1"}, w.after(20*time.Second))
+		require.Equal(w, []string{"changed-1 became silver", "new-1 became gold", "deleted replaced-1", "replaced-2 became gold", "deleted gone-1"}, w.after(20*time.Second))
 		require.Equal(w, "", w.stream.Beat(observation.SourceObjects).Problem)
 		require.WithinDuration(w, time.Now(), w.stream.Beat(observation.SourceObjects).Through, 4*time.Second)
 		require.Equal(w, 1, strings.Count(w.stream.Log(), "unreachable"))
@@ -168,6 +171,27 @@ func TestChangesDuringAnOutageAreFoundAndNothingIsRepeated(t *testing.T) {
 				require.Zero(w, o.Heartbeat.Through)
 			}
 		}
+	})
+}
+
+func TestAChangeDuringAPartitionIsNotPassedOffAsNew(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.service("cart", "cart-1", "gold")
+		w.start()
+		w.after(0)
+		w.api.Stop()
+		w.service("cart", "cart-1", "silver")
+		w.dnsPod("web", "web", 1)
+		time.Sleep(time.Minute)
+		w.api.Reconnect()
+		require.Equal(w, []string{"cart-1 became silver"}, w.after(20*time.Second))
+		all := w.stream.All()
+		pod := slices.IndexFunc(all, func(o observation.Observation) bool { return o.Object != nil && o.Object.Ref.Kind == "Pod" })
+		require.False(w, all[pod].Object.Baseline, "or its crash would not be reported")
+
+		w.api.Cut()
+		w.service("cart", "cart-1", "gold")
+		require.Equal(w, []string{"cart-1 is gold"}, w.after(20*time.Second))
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,8 +47,16 @@ func (s Settings) Validate() error {
 	return cmp.Or(
 		source.Invalid("objects", s.Objects.Validate()),
 		source.Invalid("dns", s.DNS.Validate()),
+		source.Invalid("objects.skipKinds", s.validatePods()),
 		source.Invalid("audit", s.Audit.validate()),
 	)
+}
+
+func (s Settings) validatePods() error {
+	if slices.Contains(s.Objects.SkipKinds, "Pod") && !s.DNS.Disabled {
+		return errors.New("without Pod no DNS log is found: watch it, or set dns.disabled")
+	}
+	return nil
 }
 
 func (s AuditSettings) validate() error {

@@ -15,6 +15,9 @@ import (
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	require.NoError(t, ingest.Settings{}.Validate())
+	var podless ingest.Settings
+	podless.Objects.SkipKinds, podless.DNS.Disabled = []string{"Pod"}, true
+	require.NoError(t, podless.Validate())
 	for text, want := range map[string]string{
 		`{"objects":{"extraKinds":[{"apiVersion":"v1","kind":"Secret","resource":"secrets"}]}}`:             "objects.extraKinds[0]: secrets are never watched",
 		`{"objects":{"extraKinds":[{"apiVersion":"events.k8s.io/v1","kind":"Event","resource":"events"}]}}`: "events is built in",
@@ -22,9 +25,10 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		`{"objects":{"skipKinds":["configmaps"]}}`:                                                          "objects.skipKinds[0]",
 		`{"dns":{"targets":[{"namespace":"dns","selector":"a in"}]}}`:                                       "dns.targets[0].selector",
 		`{"dns":{"targets":[{"namespace":"dns"}]}}`:                                                         "dns.targets[0]: needs a namespace and a selector",
-		`{"audit":{"delay":-1}}`:                          "audit.delay: must not be negative",
-		`{"audit":{"pubsub":{"subscription":"s"}}}`:       "audit.pubsub: needs a project",
-		`{"audit":{"cloudwatch":{"region":"eu-west-1"}}}`: "audit.cloudwatch: needs a logGroup",
+		`{"objects":{"skipKinds":["Pod"]}}`:                                                                 "objects.skipKinds: without Pod no DNS log is found",
+		`{"audit":{"delay":-1}}`:                                                                            "audit.delay: must not be negative",
+		`{"audit":{"pubsub":{"subscription":"s"}}}`:                                                         "audit.pubsub: needs a project",
+		`{"audit":{"cloudwatch":{"region":"eu-west-1"}}}`:                                                   "audit.cloudwatch: needs a logGroup",
 	} {
 		var settings ingest.Settings
 		require.NoError(t, json.Unmarshal([]byte(text), &settings))

@@ -62,6 +62,7 @@ imagePullSecrets:
 {{- if and (ne $v.role "run") (not $v.nats.url) }}{{ fail (printf "the role %s needs nats.url" $v.role) }}{{ end -}}
 {{- if and (ne $v.role "correlate") (gt (int $v.replicas) 1) }}{{ fail "only the role correlate can have more than one replica" }}{{ end -}}
 {{- if and $v.persistence.existingClaim (gt (int $v.replicas) 1) }}{{ fail "replicas cannot share persistence.existingClaim" }}{{ end -}}
+{{- if and (ne $v.role "correlate") (has "Pod" $v.skipKinds) $v.dnsLogs }}{{ fail "without Pod no DNS log is found: take it out of skipKinds, or set dnsLogs to []" }}{{ end -}}
 {{- if and $v.slack.token (not $v.slack.channel) (not $v.config.slack) }}{{ fail "slack.token needs slack.channel" }}{{ end -}}
 {{- if and $v.existingSecret (or $v.token $v.slack.token $v.slack.appToken $v.heartbeatURL) }}
 {{- fail "with existingSecret, put token, slack.token, slack.appToken and heartbeatURL in that Secret" }}

@@ -21,6 +21,9 @@ import (
 	"aftershock.dev/aftershock/ingest/observation"
 )
 
+// hiccup is the longest break in a watch after which changes still pass for new.
+const hiccup = 3 * time.Second
+
 // informer follows one kind. Its cache holds no objects, only enough to tell what a new list changed.
 type informer struct {
 	kind  Kind
@@ -196,10 +199,20 @@ func (k *informer) change(ctx context.Context, v version) error {
 		return nil
 	}
 	k.remember(v)
-	if v.Object != nil {
-		return k.publish(ctx, v.Object)
+	if v.Object == nil {
+		return k.group.put(ctx, v.Observation)
 	}
-	return k.group.put(ctx, v.Observation)
+	// What was missed is marked as a listing's objects are, so that the correlator dates it by its managed fields
+	// and not after its own symptoms. Not so a pod: the crashes in a baseline count as history.
+	if k.kind.Kind != "Pod" && k.catchingUp(time.Now()) {
+		v.Object.Baseline = true
+	}
+	return k.publish(ctx, v.Object)
+}
+
+func (k *informer) catchingUp(now time.Time) bool {
+	state := k.watch.State()
+	return !state.Flowing(now) && now.Sub(state.Lost) > hiccup
 }
 
 // forget publishes the deletion of an object whose last state was not seen. An Event only expires.

@@ -105,6 +105,9 @@ func (f *follower) run(ctx context.Context) {
 			// A restart may have come before we hear of it, so every reconnection asks for the run before.
 			err = f.connect(ctx, !first || container.Restarts > 0)
 		}
+		if !container.Running && noLog(err) {
+			err = nil
+		}
 		idle := err == nil && !container.Running
 		f.set(func(s *status) { s.idle, s.Err = idle, err })
 
@@ -133,8 +136,7 @@ func (f *follower) run(ctx context.Context) {
 func (f *follower) connect(ctx context.Context, previous bool) error {
 	if previous {
 		// There is often no previous run, or its log is gone.
-		err := f.stream(ctx, "previous")
-		if _, refused := errors.AsType[kubeletError](err); err != nil && !refused && !apierrors.IsBadRequest(err) && !apierrors.IsNotFound(err) {
+		if err := f.stream(ctx, "previous"); err != nil && !noLog(err) {
 			return err
 		}
 	}
@@ -167,19 +169,30 @@ type kubeletError string
 
 func (e kubeletError) Error() string { return string(e) }
 
+// noLog reports whether the error is an answer that there is no such log.
+func noLog(err error) bool {
+	_, said := errors.AsType[kubeletError](err)
+	return said || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err)
+}
+
 // read queues the error lines that come after the cursor. From the first new line on it takes every line,
 // since stdout and stderr are stamped apart and their times may step back.
 func (f *follower) read(ctx context.Context, reader *bufio.Reader, from cursor) error {
 	var at cursor
+	// complaint is a line without a time. It is the kubelet's only if it is the last.
+	var complaint error
 	for caughtUp := false; ; {
 		line, err := readLine(reader)
 		stamp, text, _ := bytes.Cut(line, []byte{' '})
 		t, unstamped := time.Parse(time.RFC3339Nano, string(stamp))
+		if unstamped == nil {
+			complaint = nil
+		} else if len(line) > 0 {
+			complaint = kubeletError(fmt.Sprintf("the kubelet says: %.200q", line))
+		}
 		switch {
-		case len(line) > 0 && unstamped != nil && (err == nil || errors.Is(err, io.EOF)):
-			return kubeletError(fmt.Sprintf("the kubelet says: %.200q", line))
 		case errors.Is(err, io.EOF): // A line without its end is read again, whole, on reconnecting.
-			return nil
+			return complaint
 		case err != nil:
 			return err
 		case unstamped != nil:

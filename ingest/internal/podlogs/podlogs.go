@@ -57,6 +57,7 @@ type Logs struct {
 	saved     positions
 	followers map[string]*follower // by pod UID and container
 	left      int                  // pods beyond maxPods
+	listed    time.Time            // when the pods were first known
 	inUse     bool                 // a DNS pod has been seen
 }
 
@@ -136,27 +137,27 @@ func (l *Logs) Run(ctx context.Context) {
 	ticker := time.NewTicker(source.BeatInterval)
 	defer ticker.Stop()
 
-	listed, reported := false, ""
+	var reported string
 	for beats := 0; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-l.changed:
-			listed = true
+			l.listed = cmp.Or(l.listed, time.Now())
 			l.reconcile(ctx, &running)
 			continue
 		case <-ticker.C:
 		}
 		maps.DeleteFunc(l.followers, func(_ string, f *follower) bool { return f.status().ended })
 		now := time.Now()
-		if beat, ok := l.heartbeat(now, listed); ok {
+		if beat, ok := l.heartbeat(now); ok {
 			_ = l.queue.Put(ctx, source.Beat(observation.SourceDNS, now, beat))
 			if beat.Problem != "" && reported == "" {
 				l.env.Log.Warn("DNS logs are missing", "problem", beat.Problem)
 			}
 			reported = beat.Problem
 		}
-		if beats++; listed && beats%saveEvery == 1 {
+		if beats++; !l.listed.IsZero() && beats%saveEvery == 1 {
 			l.save(ctx, store)
 		}
 	}
@@ -216,26 +217,31 @@ func (l *Logs) follow(ctx context.Context, running *sync.WaitGroup, key string, 
 	running.Go(func() { f.run(ctx) })
 }
 
-// heartbeat says how far the logs are complete. While a stream is about to deliver, it says nothing.
-func (l *Logs) heartbeat(now time.Time, listed bool) (observation.Heartbeat, bool) {
+// heartbeat says how far the logs are complete. While the streams catch up after a start or an outage, it says
+// nothing.
+func (l *Logs) heartbeat(now time.Time) (observation.Heartbeat, bool) {
 	reach := l.client.Reach()
 	switch {
 	case !l.inUse:
 		return observation.Heartbeat{}, false
 	case reach.Err != nil:
 		return observation.Heartbeat{Problem: reach.Err.Error()}, true
-	case reach.Heard.IsZero() || !listed:
+	case reach.Heard.IsZero() || l.listed.IsZero():
 		return observation.Heartbeat{}, false
 	}
 	var open int
 	var failures []string
+	delay := lineDelay
 	for _, f := range l.followers {
 		switch s := f.status(); {
 		case s.Flowing(now):
 			open++
 		case s.idle || f.retired:
-		case now.Sub(s.Lost) < patience || now.Sub(reach.Since) < patience:
+		case now.Sub(l.listed) < patience || now.Sub(reach.Since) < patience:
 			return observation.Heartbeat{}, false
+		case now.Sub(s.Lost) < patience:
+			// Among hundreds of pods, one may be connecting at any moment, so silence could last.
+			delay = lineDelay + patience
 		default:
 			failures = append(failures, fmt.Sprintf("%s: %v", f.log.Pod.Name, cmp.Or(s.Err, errNoAnswer)))
 		}
@@ -250,7 +256,7 @@ func (l *Logs) heartbeat(now time.Time, listed bool) (observation.Heartbeat, boo
 	}
 	// With no DNS pod running there is nothing to read, and nothing is missed.
 	if open > 0 || len(failures) == 0 {
-		beat.Through = reach.Heard.Add(-lineDelay)
+		beat.Through = reach.Heard.Add(-delay)
 	}
 	return beat, true
 }

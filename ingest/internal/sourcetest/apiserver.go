@@ -31,6 +31,7 @@ type APIServer struct {
 	objects map[string]map[string]map[string]any // by resource and name
 	history []change
 	logs    map[string][][]logLine // by pod, then by run
+	ended   map[string]bool        // pods whose logs are whole
 	refused map[string]int
 	down    bool
 	// cuts counts the times that every stream was ended.
@@ -53,7 +54,7 @@ type logLine struct {
 func NewAPIServer() *APIServer {
 	return &APIServer{
 		changed: make(chan struct{}), version: 100, objects: map[string]map[string]map[string]any{},
-		logs: map[string][][]logLine{}, refused: map[string]int{},
+		logs: map[string][][]logLine{}, ended: map[string]bool{}, refused: map[string]int{},
 	}
 }
 
@@ -105,7 +106,7 @@ func (s *APIServer) write(verb, resource string, object map[string]any) {
 	s.history = append(s.history, change{resource, s.version, event})
 }
 
-// Log adds a line to a pod's current run.
+// Log adds a line to a pod's current run. One without a time is served without a stamp.
 func (s *APIServer) Log(pod string, at time.Time, text string) {
 	s.change(func() {
 		if s.logs[pod] == nil {
@@ -118,6 +119,9 @@ func (s *APIServer) Log(pod string, at time.Time, text string) {
 
 // Restart begins a new run of a pod's container.
 func (s *APIServer) Restart(pod string) { s.change(func() { s.logs[pod] = append(s.logs[pod], nil) }) }
+
+// End makes a pod's log end after its last line, as that of a container which has exited does.
+func (s *APIServer) End(pod string) { s.change(func() { s.ended[pod] = true }) }
 
 // Refuse answers with a status for a resource, for "log", or for "continue", a later page. Zero ends that.
 func (s *APIServer) Refuse(name string, code int) { s.change(func() { s.refused[name] = code }) }
@@ -135,6 +139,9 @@ func (s *APIServer) Resume() {
 		s.down, s.expired = false, s.version
 	})
 }
+
+// Reconnect serves again. As after a partition, watches go on where they were.
+func (s *APIServer) Reconnect() { s.change(func() { s.down = false }) }
 
 // Requests lists each request so far, as "METHOD PATH".
 func (s *APIServer) Requests() (all []string) {
@@ -234,11 +241,13 @@ func (s *APIServer) serveLog(r *http.Request, pod string) *http.Response {
 	since, _ := time.Parse(time.RFC3339, r.URL.Query().Get("sinceTime"))
 	return s.stream(r.Context(), func() (text string, more bool) {
 		for lines := s.logs[pod][run]; next < len(lines); next++ {
-			if line := lines[next]; !line.at.Before(since) {
+			if line := lines[next]; line.at.IsZero() {
+				text += line.text + "\n"
+			} else if !line.at.Before(since) {
 				text += line.at.UTC().Format(time.RFC3339Nano) + " " + line.text + "\n"
 			}
 		}
-		return text, r.URL.Query().Has("follow") && run == len(s.logs[pod])-1
+		return text, r.URL.Query().Has("follow") && !s.ended[pod] && run == len(s.logs[pod])-1
 	})
 }
 
