@@ -62,6 +62,8 @@ func TestAWrongEnvironmentStopsTheStart(t *testing.T) {
 		{env: endpoint + "OTEL_EXPORTER_OTLP_HEADERS=secret", want: "OTEL_EXPORTER_OTLP_HEADERS: "},
 		{env: endpoint + "OTEL_EXPORTER_OTLP_TIMEOUT=10s", want: "OTEL_EXPORTER_OTLP_TIMEOUT: "},
 		{env: endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_CERTIFICATE=absent", want: "OTEL_EXPORTER_OTLP_CERTIFICATE: "},
+		{env: endpoint + "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_TIMEOUT=10s", want: "OTEL_EXPORTER_OTLP_TIMEOUT: "},
+		{env: "OTEL_EXPORTER_OTLP_PROTOCOL=grpc OTEL_EXPORTER_OTLP_ENDPOINT=dns:///collector:4317", want: "OTEL_EXPORTER_OTLP_ENDPOINT: "},
 		{settings: `webhooks: [{url: "http://a"}]`, want: "AFTERSHOCK_WEBHOOK_SECRET: not set"},
 		{settings: `webhooks: [{url: "http://a"}]`, env: "AFTERSHOCK_WEBHOOK_SECRET=whsec_!", want: "not base64"},
 		{settings: `alertmanagers: [{url: "http://a", tokenEnv: T}]`, want: "alertmanagers[0].tokenEnv: T is not set"},

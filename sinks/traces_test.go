@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -179,6 +180,36 @@ func TestOTLPTransports(t *testing.T) {
 	}
 }
 
+// The client's dialer is what survives an outage of DNS, so it must get the collector's name, not its address.
+func TestOTLPConnectsThroughTheGivenDialer(t *testing.T) {
+	for _, protocol := range []string{"http/protobuf", "grpc"} {
+		endpoint := strings.Replace(serveCleartext(t, standin.NewCollector()).URL, "127.0.0.1", "localhost", 1)
+		var dialled atomic.Value
+		transport := &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			dialled.Store("http://" + address)
+			return new(net.Dialer).DialContext(ctx, network, address)
+		}}
+		options := withEnv(sinks.Options{HTTPClient: &http.Client{Transport: transport}},
+			map[string]string{"OTEL_EXPORTER_OTLP_ENDPOINT": endpoint, "OTEL_EXPORTER_OTLP_PROTOCOL": protocol})
+		require.NoError(t, sinks.ExportTraces(t.Context(), options, []incident.Incident{outage("a1", time.Now())}), protocol)
+		assert.Equal(t, endpoint, dialled.Load(), protocol)
+	}
+}
+
+// Left to itself, gRPC waits up to two minutes before it connects again, and fails each export meanwhile.
+func TestGRPCReconnectsSoonAfterALongOutage(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useTraces().env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "grpc"
+		r.net.disturb("otlp.test", unreachable)
+		r.start()
+		r.cluster.offer(outage("a1", time.Now()))
+		r.wait(20 * time.Minute)
+		before := r.net.tries("otlp.test")
+		r.wait(2 * time.Minute)
+		assert.GreaterOrEqual(r, r.net.tries("otlp.test")-before, 8)
+	})
+}
+
 func TestOTLPAsJSON(t *testing.T) {
 	simulate(t, func(r *rig) {
 		inbox := r.inbox("otlp.test")
@@ -217,8 +248,10 @@ func TestFailuresOverGRPC(t *testing.T) {
 	busy, err := status.New(codes.ResourceExhausted, "busy").WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(time.Minute)})
 	require.NoError(t, err)
 	tooOld := &collectorpb.ExportTraceServiceResponse{PartialSuccess: &collectorpb.ExportTracePartialSuccess{RejectedSpans: 1, ErrorMessage: "too old"}}
+	warned := &collectorpb.ExportTraceServiceResponse{PartialSuccess: &collectorpb.ExportTracePartialSuccess{ErrorMessage: "deprecated"}}
 	for name, c := range map[string]struct {
 		service refusing
+		sent    uint64
 		refused bool
 		dropped uint64
 		problem string
@@ -228,6 +261,7 @@ func TestFailuresOverGRPC(t *testing.T) {
 		"unauthenticated": {service: refusing{err: status.Error(codes.Unauthenticated, "no key")}, refused: true, problem: "no key"},
 		"invalid":         {service: refusing{err: status.Error(codes.InvalidArgument, "bad span")}, dropped: 1},
 		"partial":         {service: refusing{answer: tooOld}, dropped: 1},
+		"only a warning":  {service: refusing{answer: warned}, sent: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -242,7 +276,7 @@ func TestFailuresOverGRPC(t *testing.T) {
 			cluster.offer(outage("a1", time.Now()))
 			eventually(t, "the export fails as it should", func() bool {
 				s := d.Status()[1]
-				return s.Failures > 0 && s.Refused == c.refused && s.Dropped == c.dropped && strings.Contains(s.Problem, c.problem)
+				return s.Failures+s.Sent > 0 && s.Sent == c.sent && s.Refused == c.refused && s.Dropped == c.dropped && strings.Contains(s.Problem, c.problem)
 			})
 		})
 	}

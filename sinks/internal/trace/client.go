@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -19,15 +20,22 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"aftershock.dev/aftershock/sinks/internal/deliver"
 	"aftershock.dev/aftershock/sinks/internal/wording"
 )
 
-const fix = "Check OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL and OTEL_EXPORTER_OTLP_HEADERS, and restart."
+const (
+	fix = "Check OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL and OTEL_EXPORTER_OTLP_HEADERS, and restart."
+	// maxReconnectDelay replaces gRPC's two minutes, during which it fails every export without trying.
+	maxReconnectDelay = 10 * time.Second
+)
 
 // Client sends spans over OTLP. It is not safe for concurrent use, and does not retry.
 type Client struct {
@@ -64,9 +72,17 @@ func NewClient(getenv func(string) string, base *http.Client) (*Client, error) {
 		headers[strings.TrimSpace(key)], c.Secrets = value, append(c.Secrets, value)
 	}
 
+	client := *base
+	if timeout := env.get("TIMEOUT"); timeout != "" {
+		milliseconds, err := strconv.ParseUint(timeout, 10, 31)
+		if err != nil {
+			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_TIMEOUT: %q is no number of milliseconds", timeout)
+		}
+		client.Timeout = time.Duration(milliseconds) * time.Millisecond
+	}
 	switch protocol := env.get("PROTOCOL"); protocol {
 	case "grpc":
-		options, err := env.grpcOptions(endpoint)
+		options, err := env.grpcOptions(endpoint, client)
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +94,7 @@ func NewClient(getenv func(string) string, base *http.Client) (*Client, error) {
 		if getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") == "" {
 			endpoint = strings.TrimRight(endpoint, "/") + "/v1/traces"
 		}
-		client, err := env.httpClient(base)
+		client, err := env.httpClient(client)
 		if err != nil {
 			return nil, err
 		}
@@ -94,29 +110,62 @@ func NewClient(getenv func(string) string, base *http.Client) (*Client, error) {
 	return c, nil
 }
 
-// grpcOptions says where to connect, and how. OpenTelemetry's client would only log a certificate that it cannot read.
-func (v variables) grpcOptions(endpoint string) ([]otlptracegrpc.Option, error) {
-	at, insecure := otlptracegrpc.WithEndpoint(endpoint), strings.EqualFold(v.get("INSECURE"), "true")
-	if strings.Contains(endpoint, "://") {
-		at, insecure = otlptracegrpc.WithEndpointURL(endpoint), !strings.HasPrefix(endpoint, "https://")
+// grpcOptions says where to connect, and how: with the time limit and the dialer of client. OpenTelemetry's own
+// reading of the variables would only log what is wrong with them.
+func (v variables) grpcOptions(endpoint string, client http.Client) ([]otlptracegrpc.Option, error) {
+	if !strings.Contains(endpoint, "://") {
+		scheme := "https://"
+		if strings.EqualFold(v.get("INSECURE"), "true") {
+			scheme = "http://"
+		}
+		endpoint = scheme + endpoint
+	}
+	at, err := url.Parse(endpoint)
+	if err != nil || wording.WebURL(endpoint) == "" {
+		return nil, errors.New("OTEL_EXPORTER_OTLP_ENDPOINT: want an http or https URL, or a host and port, such as http://collector:4317")
 	}
 	config, err := v.tlsConfig()
-	if insecure {
-		return []otlptracegrpc.Option{at, otlptracegrpc.WithInsecure()}, err
+	if err != nil {
+		return nil, err
 	}
-	return []otlptracegrpc.Option{at, otlptracegrpc.WithTLSCredentials(credentials.NewTLS(config))}, err
+	security, port := credentials.NewTLS(config), "443"
+	if at.Scheme == "http" {
+		security, port = insecure.NewCredentials(), "80"
+	}
+	reconnect := backoff.DefaultConfig
+	reconnect.MaxDelay = maxReconnectDelay
+	target := net.JoinHostPort(at.Hostname(), cmp.Or(at.Port(), port))
+	dialling := []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: client.Timeout})}
+	if dial := directDialer(client, target); dial != nil {
+		// With passthrough, gRPC leaves the name for the dialer to resolve.
+		target = "passthrough:///" + target
+		dialling = append(dialling, grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return dial(ctx, "tcp", address)
+		}))
+	}
+	return []otlptracegrpc.Option{
+		otlptracegrpc.WithEndpoint(target), otlptracegrpc.WithTLSCredentials(security),
+		otlptracegrpc.WithTimeout(client.Timeout), otlptracegrpc.WithDialOption(dialling...),
+	}, nil
 }
 
-// httpClient applies the variables that OpenTelemetry's client ignores once it is given an HTTP client.
-func (v variables) httpClient(base *http.Client) (*http.Client, error) {
-	client := *base
-	if timeout := v.get("TIMEOUT"); timeout != "" {
-		milliseconds, err := strconv.ParseUint(timeout, 10, 31)
-		if err != nil {
-			return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_TIMEOUT: %q is no number of milliseconds", timeout)
-		}
-		client.Timeout = time.Duration(milliseconds) * time.Millisecond
+// directDialer gives the client's own dialer, or nil if it has none or a proxy stands before address. Once it is
+// given a dialer, gRPC ignores HTTPS_PROXY.
+func directDialer(client http.Client, address string) func(context.Context, string, string) (net.Conn, error) {
+	transport, ok := client.Transport.(*http.Transport)
+	if !ok {
+		return nil
 	}
+	if transport.Proxy != nil {
+		if proxy, _ := transport.Proxy(&http.Request{URL: &url.URL{Scheme: "https", Host: address}}); proxy != nil {
+			return nil
+		}
+	}
+	return transport.DialContext
+}
+
+// httpClient applies the certificates, which OpenTelemetry's client ignores once it is given an HTTP client.
+func (v variables) httpClient(client http.Client) (*http.Client, error) {
 	if client.Transport == nil {
 		client.Transport = http.DefaultTransport
 	}
@@ -185,6 +234,9 @@ func (c *Client) upload(ctx context.Context, spans []*tracepb.ResourceSpans) err
 	case err == nil:
 		return nil
 	case strings.Contains(err.Error(), "OTLP partial success"):
+		if strings.HasSuffix(err.Error(), "(0 spans rejected)") {
+			return nil // It is only a warning.
+		}
 		// The back end took the rest, and OTLP forbids sending the batch again.
 		return &partial{err}
 	case code == codes.InvalidArgument:
