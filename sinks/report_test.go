@@ -2,6 +2,8 @@ package sinks_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -140,4 +142,31 @@ func TestHTMLKeepsClusterTextText(t *testing.T) {
 		assert.Equal(t, tags("harmless words"), tags(words), "%q", words)
 		assert.NotRegexp(t, `[\x00-\x09\x0b-\x1f\x{202e}]`, render(t, "html", reportOf(words)))
 	}
+}
+
+// No change in the cluster is weighed for one of Aftershock's own inputs.
+func TestASilentSourceIsGivenNoCause(t *testing.T) {
+	simulate(t, func(r *rig) {
+		alerts := r.inbox("alerts.test")
+		r.options.Settings.Alertmanagers = []sinks.AlertmanagerSettings{{URL: "http://alerts.test"}}
+		r.useSlack().useTraces().start()
+		shown := func(id string, object incident.Object) map[string]string {
+			inc := warning(id)
+			inc.Cause, inc.Chain, inc.Suspects, inc.Object = nil, nil, nil, object
+			r.deliver(inc)
+			var text, markdown, html strings.Builder
+			report := sinks.Report{Incidents: []incident.Incident{inc, inc}}
+			require.NoError(r, errors.Join(sinks.WriteText(&text, report, sinks.Terminal{}), sinks.WriteMarkdown(&markdown, report), sinks.WriteHTML(&html, report)))
+			return map[string]string{
+				"text": text.String(), "markdown": markdown.String(), "html": html.String(), "message": r.parent(id).Body, "notification": r.parent(id).Text,
+				"alert": string(alerts.all()[len(alerts.all())-1].body), "trace": fmt.Sprint(spansOf(r.collector, inc.TraceID)),
+			}
+		}
+		for output, text := range shown("a1", incident.Object{Kind: "Node", Name: "a"}) {
+			assert.Contains(r, text, "No change was found to blame", output)
+		}
+		for output, text := range shown("b2", incident.Object{Kind: "Source", Name: "audit"}) {
+			assert.NotRegexp(r, `to blame|\bCause\b`, text, output)
+		}
+	})
 }

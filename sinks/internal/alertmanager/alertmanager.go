@@ -122,7 +122,7 @@ func (a *Alertmanager) wants(inc *incident.Incident) bool {
 
 func (a *Alertmanager) alert(inc *incident.Incident) alert {
 	links, now := a.Links.For(inc), time.Now()
-	description := []string{wording.CauseLabel(inc.Cause) + ": " + wording.Cause(inc)}
+	description := []string{wording.Finding(inc)}
 	for _, step := range wording.Between(inc) {
 		description = append(description, wording.Sentence(step.Summary))
 	}
@@ -132,7 +132,7 @@ func (a *Alertmanager) alert(inc *incident.Incident) alert {
 			"namespace": route.Namespace(inc), "incident": inc.ID, "source": "aftershock",
 		},
 		Annotations: map[string]string{
-			"summary": inc.Title, "description": strings.Join(append(description, inc.Advice), "\n"),
+			"summary": inc.Title, "description": strings.TrimSpace(strings.Join(append(description, inc.Advice), "\n")),
 			"runbook_url": wording.WebURL(inc.Runbook), "trace_id": inc.TraceID,
 		},
 		StartsAt: inc.StartedAt, EndsAt: now.Add(lease), GeneratorURL: links.Best(),

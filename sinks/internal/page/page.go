@@ -60,7 +60,7 @@ func New() *Pages {
 		"latest":     wording.Latest,
 		"lines":      func(text string) string { return strings.Join(wording.Lines(text), "\n") },
 		"next":       func(i int) int { return i + 1 },
-		"noCause":    func() string { return wording.NoCause },
+		"noCause":    wording.NoCause,
 		"origin":     wording.Origin,
 		"outcome":    func(inc incident.Incident) string { return wording.Outcome(&inc) },
 		"policy":     func() string { return Policy },

@@ -126,9 +126,12 @@ func Markdown(r Report) string {
 }
 
 func (d *draft) cause(inc *incident.Incident) {
+	if wording.Cause(inc) == "" {
+		return
+	}
 	d.put("### %s", wording.CauseLabel(inc.Cause))
 	if cause := inc.Cause; cause == nil {
-		d.put("%s", wording.NoCause)
+		d.put("%s", wording.NoCause(inc))
 	} else {
 		d.put("%s, %s, at %s.", escape(cause.Summary), wording.Blame(cause, code), wording.Clock(cause.Time, inc.StartedAt))
 		if cause.Confidence == incident.Timing {

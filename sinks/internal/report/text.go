@@ -136,7 +136,9 @@ func (s *screen) cause(inc *incident.Incident) {
 	s.label = "Cause"
 	cause := inc.Cause
 	if cause == nil {
-		s.paragraph("", plain, wording.NoCause)
+		if none := wording.NoCause(inc); none != "" {
+			s.paragraph("", plain, none)
+		}
 		return
 	}
 	if cause.Confidence == incident.Timing {

@@ -131,8 +131,7 @@ func (v view) parent() *message {
 		word += " by " + prose(v.ResolvedBy.By, 100)
 	}
 	m := &message{
-		text: join(" ", v.ping(), circle, word, "("+prose(v.Cluster, 100)+"):", prose(wording.Sentence(v.Title), 300),
-			wording.CauseLabel(v.Cause)+":", prose(wording.Cause(v.Incident), 700)),
+		text: join(" ", v.ping(), circle, word, "("+prose(v.Cluster, 100)+"):", prose(wording.Sentence(v.Title), 300), prose(wording.Finding(v.Incident), 700)),
 		rest: join("\n", paragraphs(v.Advice, 800), v.linkLine()),
 	}
 	m.section(circle+" *"+prose(v.Title, 300)+"*", join(" · ", word+" in cluster "+code(v.Cluster), v.period(), v.ping()))
@@ -170,13 +169,15 @@ func (v view) period() string {
 
 // finding gives the cause, the changes between it and the symptom, and what else is broken.
 func (v view) finding() []string {
-	lines := []string{"*Cause:* " + wording.NoCause}
+	var lines []string
 	if cause := v.Cause; cause != nil {
-		lines[0] = fmt.Sprintf("*%s:* %s, %s at %s.", wording.CauseLabel(cause), prose(cause.Summary, 400),
-			wording.Blame(cause, code), clock(cause.Time, v.StartedAt))
+		lines = append(lines, fmt.Sprintf("*%s:* %s, %s at %s.", wording.CauseLabel(cause), prose(cause.Summary, 400),
+			wording.Blame(cause, code), clock(cause.Time, v.StartedAt)))
 		if cause.Confidence == incident.Timing {
 			lines[0] += " " + wording.Suspicion
 		}
+	} else if none := wording.NoCause(v.Incident); none != "" {
+		lines = append(lines, "*Cause:* "+none)
 	}
 	steps, rest := wording.First(wording.Between(v.Incident), 3)
 	for _, step := range steps {

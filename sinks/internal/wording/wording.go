@@ -16,7 +16,6 @@ import (
 
 // Fixed sentences.
 const (
-	NoCause   = "No change was found to blame."
 	Suspicion = "Only the timing points to this change."
 	Hint      = "a hint from managedFields; no audit record names the writer"
 )
@@ -163,10 +162,27 @@ func CauseLabel(cause *incident.Cause) string {
 	return "Cause"
 }
 
+// NoCause stands in for a cause that was not found. It is empty for an incident about one of Aftershock's own
+// inputs, for which none is looked for: an output then says nothing of a cause.
+func NoCause(inc *incident.Incident) string {
+	if inc.Object.Kind == "Source" && inc.Object.Namespace == "" {
+		return ""
+	}
+	return "No change was found to blame."
+}
+
+// Finding gives Cause after its label, or nothing if that is empty.
+func Finding(inc *incident.Incident) string {
+	if text := Cause(inc); text != "" {
+		return CauseLabel(inc.Cause) + ": " + text
+	}
+	return ""
+}
+
 // Cause gives the whole finding in one or two sentences.
 func Cause(inc *incident.Incident) string {
 	if inc.Cause == nil {
-		return NoCause
+		return NoCause(inc)
 	}
 	text := fmt.Sprintf("%s, %s, at %s UTC.", inc.Cause.Summary, Blame(inc.Cause, Plain), Clock(inc.Cause.Time, inc.StartedAt))
 	if inc.Cause.Confidence == incident.Timing {
