@@ -86,7 +86,10 @@ func TestEverySinkTellsAnIncidentOnce(t *testing.T) {
 // A correlator that lost its state reads the stream again, and offers the whole history again.
 func TestEverySinkIgnoresARepeatedHistory(t *testing.T) {
 	conform(t, false, func(t trial) {
-		history := []incident.Incident{t.inc, rolledBack(t.inc), resolved(rolledBack(t.inc))}
+		merged := outage("b2", time.Now())
+		history := []incident.Incident{t.inc, rolledBack(t.inc), resolved(rolledBack(t.inc)), merged}
+		merged.State, merged.MergedInto = incident.Withdrawn, "a1"
+		history = append(history, merged)
 		var before int
 		for range 2 {
 			before = t.net.tries(t.host) + len(t.out.String())
@@ -97,6 +100,37 @@ func TestEverySinkIgnoresARepeatedHistory(t *testing.T) {
 		}
 		assert.Equal(t, heard{1, 1}, t.heard("a1"))
 		assert.Equal(t, before, t.net.tries(t.host)+len(t.out.String()), "the second time sends nothing")
+	})
+}
+
+// Late data can undo a resolution, and the incident then ends a second time.
+func TestEverySinkTellsOfAReopening(t *testing.T) {
+	conform(t, false, func(t trial) {
+		t.start()
+		t.deliver(t.inc)
+		t.deliver(resolved(t.inc))
+		sent := t.status(t.name).Sent
+		t.deliver(counted(t.inc))
+		assert.Greater(t, t.status(t.name).Sent, sent, "that it is open again")
+		t.start()
+		t.deliver(resolved(counted(t.inc)))
+		assert.Equal(t, 2, t.heard("a1").ended)
+	})
+}
+
+func TestEverySinkDropsAProblemOnceNothingWaits(t *testing.T) {
+	conform(t, false, func(t trial) {
+		t.ledgerDown.Store(true)
+		t.start()
+		t.cluster.offer(t.inc)
+		t.wait(time.Minute)
+		t.inc.State = incident.Withdrawn
+		t.cluster.offer(t.inc)
+		t.ledgerDown.Store(false)
+		t.drain()
+		for _, status := range t.Status() {
+			assert.Empty(t, status.Problem, status.Destination)
+		}
 	})
 }
 

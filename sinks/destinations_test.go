@@ -153,6 +153,17 @@ func TestWebhookIsSignedAndTellsEachPieceOfNews(t *testing.T) {
 	})
 }
 
+func TestAKeyInTheQueryOfAURLStaysOutOfErrors(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.env["AFTERSHOCK_WEBHOOK_SECRET"] = "signing-key"
+		r.options.Settings.Webhooks = []sinks.WebhookSettings{{URL: "http://hook.test/in?v=1&code=" + sinkSecret}}
+		r.net.serve("hook.test", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			http.Error(w, "no such code: "+request.FormValue("code"), http.StatusForbidden)
+		}))
+		assert.Contains(r, sinks.SendTest(r.Context(), r.options)[0].Detail, "no such code: (redacted)")
+	})
+}
+
 func TestARejectedIncidentHoldsNoOtherUp(t *testing.T) {
 	for _, s := range allSinks[2:5] {
 		t.Run(s.name, func(t *testing.T) {

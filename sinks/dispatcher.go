@@ -33,7 +33,7 @@ type Outbox interface {
 	Done(id string, revision int) error
 }
 
-// State is what the correlators of this process know, across their clusters.
+// State is what the correlators know, across all clusters.
 type State interface {
 	Incidents(ctx context.Context) ([]incident.Incident, error)
 	Silences(ctx context.Context) ([]incident.Silence, error)
@@ -93,7 +93,7 @@ type Status struct {
 	Dropped  uint64 `json:"dropped"`
 	// Refused says that Problem will last until someone does what Fix says.
 	Refused bool `json:"refused"`
-	// Problem is the latest failure, until a request succeeds.
+	// Problem is the latest failure, until a request succeeds or nothing waits.
 	Problem string `json:"problem,omitempty"`
 	Fix     string `json:"fix,omitempty"`
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -84,10 +85,11 @@ func SendTest(ctx context.Context, o Options) []Finding {
 	running.Wait()
 	w.close()
 
+	inChannel := slices.ContainsFunc(statuses, func(s deliver.Status) bool { return strings.HasPrefix(s.Destination, "slack ") })
 	for _, s := range statuses {
 		finding := Finding{Subject: s.Destination, Detail: s.Problem, Fix: cmp.Or(s.Fix, "Check its address, and that it can be reached from here.")}
 		switch {
-		case w.workspace != nil && s.Destination == w.workspace.Name():
+		case inChannel && s.Destination == "slack":
 			continue
 		case s.Dropped > 0:
 			finding.Detail, finding.Fix = "it rejected the test incident", "The log gives its answer."

@@ -40,8 +40,9 @@ type rig struct {
 	slack     *standin.Slack
 	collector *standin.Collector
 	log, out  buffer
-	// fenced takes the cluster away, and ledgerDown makes the ledger fail.
+	// fenced takes the cluster away, unless fence is replaced, and ledgerDown makes the ledger fail.
 	fenced, ledgerDown atomic.Bool
+	fence              func() error
 
 	*sinks.Dispatcher
 	life *life
@@ -55,6 +56,7 @@ func simulate(t *testing.T, test func(*rig)) {
 			T: t, env: map[string]string{}, net: newNetwork(), cluster: newCluster(), stop: func() {},
 			slack: standin.NewSlack("incidents", "shop", "oncall"), collector: standin.NewCollector(),
 		}
+		r.fence = func() error { return failIf(r.fenced.Load()) }
 		// The simulated clock begins at midnight, where every time would show its date.
 		time.Sleep(3 * time.Hour)
 		r.net.serve("slack.test", r.slack)
@@ -115,7 +117,7 @@ func (r *rig) startUntil(crashAt int64) {
 	}
 	d, err := sinks.New(o)
 	require.NoError(r, err)
-	feed := sinks.Feed{Cluster: "prod", Outbox: r.life, Wake: r.cluster.wake, Fence: func() error { return failIf(r.fenced.Load()) }}
+	feed := sinks.Feed{Cluster: "prod", Outbox: r.life, Wake: r.cluster.wake, Fence: r.fence}
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(r, d.Run(ctx)) })
 	running.Go(func() { assert.NoError(r, d.Serve(ctx, feed)) })

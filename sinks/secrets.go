@@ -32,6 +32,9 @@ func (s *secrets) addURL(address string) {
 	if parsed, err := url.Parse(address); err == nil {
 		password, _ := parsed.User.Password()
 		s.add(password, parsed.RawQuery, parsed.Path, path.Base(parsed.Path))
+		for _, values := range parsed.Query() {
+			s.add(values...)
+		}
 	}
 }
 

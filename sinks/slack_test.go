@@ -1,7 +1,9 @@
 package sinks_test
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"regexp"
 	"slices"
@@ -192,6 +194,46 @@ func TestSlackForgetsAMistypedChannel(t *testing.T) {
 		assert.Contains(r, r.parent("a1").Body, "Meant for #shpo")
 		assert.Empty(r, r.status("slack #shpo").Problem)
 		assert.Zero(r, r.cluster.waiting())
+	})
+}
+
+func TestSlackForgetsAMistypedChannelWhoseIncidentIsWithdrawn(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().start()
+		inc := outage("a1", time.Now())
+		inc.Channel = "shpo"
+		r.cluster.offer(inc)
+		r.wait(time.Second)
+		require.True(r, r.status("slack #shpo").Refused)
+		inc.State = incident.Withdrawn
+		r.deliver(inc)
+		assert.False(r, r.status("slack #shpo").Refused)
+	})
+}
+
+func TestSlackDoesNotDoubtAPostWhoseHostDidNotResolve(t *testing.T) {
+	simulate(t, func(r *rig) {
+		transport, back := r.net.transport(), time.Now().Add(time.Minute)
+		transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if time.Now().Before(back) {
+				return nil, &net.DNSError{Name: "slack.test", Err: "i/o timeout", IsTimeout: true}
+			}
+			return r.net.transport().DialContext(ctx, network, address)
+		}
+		r.options.HTTPClient.Transport = transport
+		r.useSlack().start()
+		r.deliver(outage("a1", time.Now()))
+		r.parent("a1")
+		assert.Zero(r, r.slack.Calls("conversations.history"))
+	})
+}
+
+func TestTheTestIncidentIsReportedWhenRoutesDropIt(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().options.Settings.Slack.Routes = []sinks.Route{{When: `severity == "warning"`, Drop: true}}
+		findings := sinks.SendTest(r.Context(), r.options)
+		require.Len(r, findings, 1)
+		assert.Contains(r, findings[0].Detail, "does not take the test incident")
 	})
 }
 
@@ -399,6 +441,20 @@ func TestIncomingWebhook(t *testing.T) {
 		r.deliver(rolledBack(inc))
 		require.Len(r, r.slack.Messages(), 2)
 		assert.Contains(r, r.slack.Messages()[1].Body, inc.Title, "without a thread, news names its incident")
+	})
+	run(t, "pings for an opening and a new severity, but not for a revised cause", func(r *rig) {
+		r.options.Settings.Slack.Routes = []sinks.Route{{Mention: []string{"here"}}}
+		use(r)
+		inc := warning("a1")
+		inc.Cause.Actor = ""
+		for _, snapshot := range []incident.Incident{inc, warning("a1"), outage("a1", time.Now())} {
+			r.deliver(snapshot)
+		}
+		var pings []bool
+		for _, m := range r.slack.Messages() {
+			pings = append(pings, strings.Contains(m.Text+m.Body, "<!here>"))
+		}
+		assert.Equal(r, []bool{true, false, true}, pings)
 	})
 	run(t, "turns a storm into digests", func(r *rig) {
 		use(r)

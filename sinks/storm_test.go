@@ -3,6 +3,7 @@ package sinks_test
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"aftershock.dev/aftershock/correlate/incident"
+	"aftershock.dev/aftershock/sinks/internal/standin"
 )
 
 func storm(r *rig) (critical int) {
@@ -104,6 +106,62 @@ func TestADigestSurvivesACrashAtEveryStep(t *testing.T) {
 			for _, id := range []string{"a1", "b2", "c3"} {
 				assert.Len(r, matching(r.slack.Parents(), "/incidents/"+id+"?"), 1, "%s, after a crash at point %d", id, point)
 			}
+		})
+	}
+}
+
+func TestARiseOutOfTheDigestSurvivesALostPost(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().options.Settings.Slack.StormLimit = 1
+		r.start()
+		r.deliver(warning("a1"), warning("b2"))
+		r.slack.Fail(standin.Fault{Method: "chat.postMessage", Status: 503, Times: 1})
+		r.deliver(outage("b2", time.Now()))
+		assert.Contains(r, r.parent("b2").Body, "Critical")
+	})
+}
+
+func TestATrickleDoesNotKeepAStormGoing(t *testing.T) {
+	for _, s := range allSinks[:2] {
+		s.try(t, func(t trial) {
+			t.start()
+			for i := range 20 {
+				t.cluster.offer(warning(fmt.Sprint("s", i)))
+			}
+			for i := range 5 {
+				t.wait(50 * time.Second)
+				t.cluster.offer(warning(fmt.Sprint("t", i)))
+			}
+			t.drain()
+			assert.Equal(t, heard{1, 0}, t.heard("t4"), s.name)
+		})
+	}
+}
+
+func TestAStormLastsWhileIncidentsComeFasterThanTheLimit(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().start()
+		for i := range 36 {
+			r.cluster.offer(warning(fmt.Sprint("s", i)))
+			r.wait(5 * time.Second)
+		}
+		r.drain()
+		assert.Len(r, r.slack.Parents(), 6, "five messages and a digest")
+	})
+}
+
+// The lease is lost at each check of it in turn.
+func TestADigestSurvivesALostLease(t *testing.T) {
+	t.Parallel()
+	for at, reached := int64(1), true; reached && !t.Failed(); at++ {
+		simulate(t, func(r *rig) {
+			var checks atomic.Int64
+			r.fence = func() error { return failIf(checks.Add(1) == at) }
+			r.useSlack().options.Settings.Slack.StormLimit = 1
+			r.start()
+			r.deliver(warning("a1"), warning("b2"))
+			assert.Len(r, matching(r.slack.Parents(), "/incidents/b2?"), 1, "check %d", at)
+			reached = checks.Load() >= at
 		})
 	}
 }

@@ -126,6 +126,7 @@ func TestTheAPISaysWhatIsWrong(t *testing.T) {
 			{"POST /api/v1/silences", `{"rule":"r"}`, 400, "in the future"},
 			{"POST /api/v1/silences", `{"cluster":"other",` + until + `}`, 400, "serves: prod"},
 			{"POST /api/v1/silences", `{"cluster":"other","incident":"a1",` + until + `}`, 400, "is in cluster prod"},
+			{"POST /api/v1/silences", `{"id":"mine","rule":"r",` + until + `}`, 400, "id is given by"},
 			{"DELETE /api/v1/silences/none", "", 404, "there is no silence"},
 		} {
 			code, body := r.ask(c.request, c.body, bearer...)

@@ -69,7 +69,10 @@ func (l *lane) run(ctx context.Context) {
 			continue
 		}
 		var alarm <-chan time.Time
-		if !next.IsZero() {
+		if next.IsZero() {
+			// Nothing may ever go there again, as to a mistyped channel, and then no success would end its problem.
+			l.clearProblem()
+		} else {
 			alarm = time.After(time.Until(next))
 		}
 		select {
@@ -81,6 +84,7 @@ func (l *lane) run(ctx context.Context) {
 }
 
 // due returns the tasks that may go now, most urgent first, or else the time at which one may.
+// That is zero if nothing waits.
 func (l *lane) due(now time.Time) (queue []*Task, next time.Time) {
 	if now.Before(l.resume) {
 		return nil, l.resume
@@ -141,7 +145,7 @@ func (l *lane) pass(ctx context.Context, queue []*Task) {
 		case err != nil:
 			l.fail(task, queue, err)
 			return
-		case l.requested || task.finished && l.failures > 0 && !task.benched.IsZero():
+		case l.requested:
 			l.succeed(queue)
 		}
 		select {
@@ -174,13 +178,16 @@ func (l *lane) succeed(queue []*Task) {
 			task.benched = time.Time{}
 		}
 	}
-	l.failures = 0
+	l.clearProblem()
 	l.engine.mu.Lock()
 	defer l.engine.mu.Unlock()
-	if l.requested {
-		l.status.Sent++
-	}
-	l.status.Refused, l.status.Problem, l.status.Fix = false, "", ""
+	l.status.Sent++
+}
+
+func (l *lane) clearProblem() {
+	l.engine.mu.Lock()
+	defer l.engine.mu.Unlock()
+	l.failures, l.status.Refused, l.status.Problem, l.status.Fix = 0, false, "", ""
 }
 
 // fail sets the wait that a failure calls for. It logs a problem when it is new, not on every try.
@@ -221,17 +228,11 @@ func (l *lane) fail(task *Task, queue []*Task, err error) {
 	l.resume = now.Add(wait)
 	l.status.Refused, l.status.Problem, l.status.Fix = refused, problem, fix
 
-	abandoned := 0
 	for _, waiting := range queue {
 		if !waiting.finished && waiting.Incident.State != incident.Open && now.Sub(waiting.Since) > patience {
 			log.Error("gave up on an incident that has ended", "incident", waiting.Incident.ID, "waited", patience)
 			l.status.Dropped++
 			waiting.Finish()
-			abandoned++
 		}
-	}
-	// Nothing may ever go there again, as to a mistyped channel, and then no success would end the alarm.
-	if abandoned > 0 && abandoned == len(l.tasks) {
-		l.failures, l.status.Refused, l.status.Problem, l.status.Fix = 0, false, "", ""
 	}
 }

@@ -3,32 +3,42 @@ package deliver
 import (
 	"context"
 	"slices"
+	"strconv"
 	"time"
 
 	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/sinks/internal/wording"
 )
 
-// Ending remembers that an incident was resolved. A correlator that rebuilds its state offers the incident's
-// earlier snapshots again, and they must not reopen it.
+// Ending remembers how an incident ended. A correlator that rebuilds its state offers the incident's earlier
+// snapshots again, and they must not reopen it. Late data can, unless it was withdrawn.
 type Ending struct {
 	// LastSeen is the last symptom of the resolved incident.
-	LastSeen *time.Time `json:"resolvedLastSeen,omitempty"`
+	LastSeen  *time.Time `json:"resolvedLastSeen,omitempty"`
+	Withdrawn bool       `json:"withdrawn,omitempty"`
+	// Reopened counts the resolutions that were undone.
+	Reopened int `json:"reopened,omitempty"`
 }
 
-// Stale reports whether inc is an open snapshot from before the resolution.
+// Stale reports whether inc is a snapshot from before the end.
 func (e *Ending) Stale(inc *incident.Incident) bool {
+	if e.Withdrawn {
+		return inc.State != incident.Withdrawn
+	}
 	return e.LastSeen != nil && inc.State == incident.Open && !inc.LastSeenAt.After(*e.LastSeen)
 }
 
 // Note takes a snapshot that is not stale in, and reports whether that changed anything.
 func (e *Ending) Note(inc *incident.Incident) bool {
-	resolved := inc.State == incident.Resolved
-	if resolved == (e.LastSeen != nil) {
-		return false
-	}
-	if e.LastSeen = nil; resolved {
+	switch {
+	case inc.State == incident.Withdrawn && !e.Withdrawn:
+		e.Withdrawn = true
+	case inc.State == incident.Resolved && e.LastSeen == nil:
 		e.LastSeen = new(inc.LastSeenAt)
+	case inc.State == incident.Open && e.LastSeen != nil:
+		e.LastSeen, e.Reopened = nil, e.Reopened+1
+	default:
+		return false
 	}
 	return true
 }
@@ -47,8 +57,8 @@ const Acknowledged = "acknowledged"
 // SeverityKey is the key of the item that says that an incident is of a severity.
 func SeverityKey(severity incident.Severity) string { return "severity/" + string(severity) }
 
-// Items lists all that a snapshot has to say.
-func Items(inc *incident.Incident) []Item {
+// Items lists all that a snapshot has to say. After a reopening that was noted, its end is a new item.
+func (e *Ending) Items(inc *incident.Incident) []Item {
 	items := []Item{{Key: "opened"}, {Key: SeverityKey(inc.Severity)}}
 	if cause := inc.Cause; cause != nil {
 		items = append(items, Item{Key: "cause/" + Digest(cause.ID, cause.Actor, string(cause.Confidence))})
@@ -62,12 +72,18 @@ func Items(inc *incident.Incident) []Item {
 	if mark := inc.Acknowledged; mark != nil {
 		add(Acknowledged, mark.At, Acknowledged, "Acknowledged by "+mark.By)
 	}
-	if inc.State != incident.Open {
+	var round string
+	if e.Reopened > 0 {
+		round = "/" + strconv.Itoa(e.Reopened)
+	}
+	if inc.State == incident.Open && e.Reopened > 0 {
+		add("reopened"+round, inc.LastSeenAt, "reopened", "Open again: the symptom is back")
+	} else if inc.State != incident.Open {
 		at := inc.LastSeenAt
 		if inc.ResolvedAt != nil {
 			at = *inc.ResolvedAt
 		}
-		add(string(inc.State), at, string(inc.State), wording.Capital(wording.Outcome(inc)))
+		add(string(inc.State)+round, at, string(inc.State), wording.Capital(wording.Outcome(inc)))
 	}
 	return items
 }
@@ -76,10 +92,10 @@ func Items(inc *incident.Incident) []Item {
 type News struct {
 	// ID is the same each time that this news is sent.
 	ID string
-	// Opening says that the incident is new to the destination, Revised that its cause or severity is, and
-	// Ending that its end is.
-	Opening, Revised, Ending bool
-	Moments                  []wording.Moment
+	// Opening says that the incident is new to the destination, Revised that its cause or severity is, Regraded
+	// that its severity is, and Ending that its end is.
+	Opening, Revised, Regraded, Ending bool
+	Moments                            []wording.Moment
 
 	record *Record[told]
 }
@@ -118,14 +134,19 @@ func (j Journal) Next(ctx context.Context, task *Task, wanted bool) (*News, erro
 	}
 
 	resend := len(state.Sending) > 0
-	news := &News{record: record}
-	for _, item := range Items(inc) {
+	if !resend {
+		state.Note(inc)
+	}
+	news := &News{Opening: len(state.Keys) == 0, record: record}
+	for _, item := range state.Items(inc) {
 		if slices.Contains(state.Keys, item.Key) || resend && !slices.Contains(state.Sending, item.Key) {
 			continue
 		}
 		if !resend {
 			state.Sending = append(state.Sending, item.Key)
 		}
+		news.Regraded = news.Regraded || item.Key == SeverityKey(inc.Severity)
+		news.Ending = news.Ending || item.Kind == string(inc.State)
 		if item.Text == "" {
 			news.Revised = true
 		} else {
@@ -137,14 +158,12 @@ func (j Journal) Next(ctx context.Context, task *Task, wanted bool) (*News, erro
 		return nil, nil
 	}
 	news.ID = Digest(append([]string{inc.ID}, state.Sending...)...)
-	news.Opening, news.Ending = len(state.Keys) == 0, slices.Contains(state.Sending, string(inc.State))
 	if resend {
 		return news, nil
 	}
 	if err := task.Held(); err != nil {
 		return nil, err
 	}
-	state.Note(inc)
 	return news, record.Save(ctx)
 }
 

@@ -43,8 +43,10 @@ type thread struct {
 	Reply   post     `json:"reply,omitzero"`
 	Telling []string `json:"telling,omitempty"`
 	Told    []string `json:"told,omitempty"`
-	// Severity is the one at which the incident was announced, by Parent or in the digest.
+	deliver.Ending
+	// Severity is the one at which Parent was posted, and Listed the one at which the incident went into Digest.
 	Severity incident.Severity `json:"severity,omitempty"`
+	Listed   incident.Severity `json:"listed,omitempty"`
 	Digest   string            `json:"digest,omitempty"`
 }
 
@@ -136,30 +138,24 @@ func (e errand) announce(ctx context.Context, m *memo) error {
 	if err != nil {
 		return err
 	}
-	risen := inc.State == incident.Open && inc.Severity.Rank() > t.Severity.Rank()
+	risen := inc.State == incident.Open && inc.Severity.Rank() > t.Listed.Rank()
 	switch {
 	case !announceable(inc, &placed.Value), t.Digest != "" && !risen:
 		e.done(m)
 		return nil
 	case e.storm.admits(inc):
-		announced := t.Severity
 		t.Severity = inc.Severity
 		err := e.send(ctx, &t.Parent, nil, "parent", m.view.parent())
 		if t.Parent.posted() || t.Parent.doubtful() {
 			e.storm.count(inc)
-			return err
-		}
-		// Nothing was posted, so a rise out of the digest is still to be told.
-		if t.Severity = announced; t.Digest != "" && !postponed(err) {
-			return errors.Join(err, e.save(ctx))
 		}
 		return err
 	case t.Digest == "":
 		if err := e.task.Held(); err != nil {
 			return err
 		}
-		t.Digest, t.Severity = e.digest.join(e.name), inc.Severity
-		e.storm.overflow()
+		t.Digest, t.Listed = e.digest.join(e.name), inc.Severity
+		e.storm.overflow(inc)
 		if err := e.save(ctx); err != nil {
 			return err
 		}
@@ -271,7 +267,8 @@ func (e errand) reply(ctx context.Context, m *memo) (bool, error) {
 	var keys []string
 	var moments []wording.Moment
 	risen, urgent := false, m.view.State != incident.Open
-	for _, item := range deliver.Items(m.view.Incident) {
+	t.Note(m.view.Incident)
+	for _, item := range t.Items(m.view.Incident) {
 		switch {
 		case slices.Contains(t.Told, item.Key), item.Kind == deliver.Acknowledged:
 		case item.Key == deliver.SeverityKey(m.view.Severity):

@@ -22,11 +22,12 @@ func unsent(err error) bool {
 	_, limited := errors.AsType[*api.RateLimitedError](err)
 	status, _ := errors.AsType[api.StatusCodeError](err)
 	network, _ := errors.AsType[*net.OpError](err)
+	_, unresolved := errors.AsType[*net.DNSError](err)
 	switch errorCode(err) {
 	case "fatal_error", "internal_error":
 		return false
 	case "":
-		return limited || status.Code >= 300 && status.Code < 500 || network != nil && network.Op == "dial"
+		return limited || unresolved || status.Code >= 300 && status.Code < 500 || network != nil && network.Op == "dial"
 	}
 	return true
 }

@@ -83,10 +83,12 @@ func minor(news *deliver.News) bool {
 
 func (h *Hook) message(inc *incident.Incident, news *deliver.News) *message {
 	v := view{Incident: inc, links: h.config.Links.For(inc)}
-	if news.Opening || news.Revised {
+	if news.Opening || news.Regraded {
 		for _, to := range h.config.targets(inc) {
 			v.mentions = union(v.mentions, to.mentions)
 		}
+	}
+	if news.Opening || news.Revised {
 		return v.parent()
 	}
 	m := v.news(news.Moments, false)
@@ -97,7 +99,7 @@ func (h *Hook) message(inc *incident.Incident, news *deliver.News) *message {
 
 // digest posts all that the storm holds back as one message, once a minute.
 func (h *Hook) digest(ctx context.Context, queue []*deliver.Task) error {
-	h.storm.overflow()
+	h.storm.overflow(queue[0].Incident)
 	if time.Now().Before(h.digests) {
 		return deliver.Later(h.digests)
 	}

@@ -29,9 +29,9 @@ const (
 // storm decides which incidents get a message of their own. Warnings cannot use up the share of critical
 // incidents, and a flood from one rule or cluster cannot use up the reserve.
 type storm struct {
-	limit      int
-	recent     []sighting
-	overflowed time.Time
+	limit int
+	// recent got a message within the window, and digested are the latest that did not, up to limit of them.
+	recent, digested []sighting
 }
 
 type sighting struct {
@@ -41,7 +41,8 @@ type sighting struct {
 }
 
 func (s *storm) admits(inc *incident.Incident) bool {
-	s.recent = slices.DeleteFunc(s.recent, func(seen sighting) bool { return time.Since(seen.at) >= stormWindow })
+	past := func(seen sighting) bool { return time.Since(seen.at) >= stormWindow }
+	s.recent, s.digested = slices.DeleteFunc(s.recent, past), slices.DeleteFunc(s.digested, past)
 	var critical, fleets int
 	var sameRule, sameCluster bool
 	for _, seen := range s.recent {
@@ -62,7 +63,7 @@ func (s *storm) admits(inc *incident.Incident) bool {
 		// Other clusters get one place of the reserve, so that one is left for another rule.
 		return critical < s.limit || !sameCluster && critical < s.limit+reserve-1 || !sameRule && critical < s.limit+reserve
 	}
-	return len(s.recent) < s.limit && time.Since(s.overflowed) >= stormWindow
+	return len(s.recent)+len(s.digested) < s.limit
 }
 
 func (s *storm) count(inc *incident.Incident) {
@@ -71,8 +72,13 @@ func (s *storm) count(inc *incident.Incident) {
 	s.recent = append(s.recent, sighting{time.Now(), inc.ID, inc.Rule, inc.Cluster, critical, len(inc.Members) > 0})
 }
 
-// overflow notes that an incident went to the digest. Until that stops, no warning gets its own message.
-func (s *storm) overflow() { s.overflowed = time.Now() }
+// overflow notes that an incident went to the digest. It counts against the warnings' share all the same, so a
+// storm lasts for as long as incidents come faster than the limit, and no longer.
+func (s *storm) overflow(inc *incident.Incident) {
+	if !slices.ContainsFunc(s.digested, func(seen sighting) bool { return seen.id == inc.ID }) {
+		s.digested = append(s.digested[max(len(s.digested)+1-s.limit, 0):], sighting{at: time.Now(), id: inc.ID})
+	}
+}
 
 // openDigest is the digest that a channel is filling.
 type openDigest struct {
@@ -116,11 +122,11 @@ func (c *channel) updateDigest(ctx context.Context, queue []*deliver.Task, id st
 	if time.Now().Before(c.digest.due) {
 		return deliver.Later(c.digest.due)
 	}
-	if err := queue[0].Held(); err != nil {
-		return err
-	}
 	record, err := deliver.Load[digest](ctx, c.Ledger, deliver.Key("digest", id))
 	if err != nil {
+		return err
+	}
+	if err := queue[0].Held(); err != nil {
 		return err
 	}
 	d := &record.Value
@@ -129,8 +135,9 @@ func (c *channel) updateDigest(ctx context.Context, queue []*deliver.Task, id st
 	}
 	var batch []*deliver.Task
 	changed := false
-	for _, task := range queue {
-		if m, _ := task.Memo.(*memo); m != nil && m.listed && m.record.Value.Digest == id && task.Held() == nil {
+	for i, task := range queue {
+		// The first is not checked again, or the digest could be left empty.
+		if m, _ := task.Memo.(*memo); m != nil && m.listed && m.record.Value.Digest == id && (i == 0 || task.Held() == nil) {
 			batch = append(batch, task)
 			if now := newEntry(task.Incident); d.Entries[now.ID] != now {
 				d.Entries[now.ID], changed = now, true

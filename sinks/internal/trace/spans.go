@@ -41,12 +41,12 @@ type builder struct {
 }
 
 // spansOf gives every span that a snapshot calls for, parents first.
-func spansOf(inc *incident.Incident, page string) []span {
+func spansOf(inc *incident.Incident, page string, ending *deliver.Ending) []span {
 	b := &builder{inc: inc, traceID: traceID(inc)}
 	b.root(page)
 	parent := b.chain()
 	b.symptoms(parent)
-	for _, item := range deliver.Items(inc) {
+	for _, item := range ending.Items(inc) {
 		b.item(item)
 	}
 	return b.spans
@@ -216,7 +216,7 @@ func (b *builder) item(item deliver.Item) {
 		// The opening, the cause and the symptoms have their own spans.
 	case string(incident.Resolved):
 		inc := b.inc
-		s := b.add("impact", rootKey, "impact", "impact: "+wording.Impact(inc), inc.StartedAt, inc.StartedAt.Add(wording.Lasted(inc)))
+		s := b.add("impact"+strings.TrimPrefix(item.Key, item.Kind), rootKey, "impact", "impact: "+wording.Impact(inc), inc.StartedAt, inc.StartedAt.Add(wording.Lasted(inc)))
 		s.set("aftershock.severity", string(inc.Severity), "aftershock.cause", wording.Cause(inc))
 		s.count("aftershock.signals", inc.Evidence.Total)
 		b.add(item.Key, rootKey, item.Kind, wording.Outcome(inc), item.Time, item.Time)

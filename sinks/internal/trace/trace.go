@@ -29,6 +29,7 @@ type Exporter struct {
 
 // exported is the ledger's record of one trace.
 type exported struct {
+	deliver.Ending
 	Spans []string `json:"spans"`
 }
 
@@ -43,8 +44,14 @@ func (e *Exporter) Step(ctx context.Context, queue []*deliver.Task) error {
 	if err != nil {
 		return err
 	}
-	spans := slices.DeleteFunc(spansOf(inc, e.Links.For(inc).Page), func(s span) bool { return slices.Contains(record.Value.Spans, s.key) })
-	if len(spans) == 0 || inc.State == incident.Withdrawn && !record.Exists() {
+	sent := &record.Value
+	if sent.Stale(inc) || inc.State == incident.Withdrawn && !record.Exists() {
+		task.Finish()
+		return nil
+	}
+	sent.Note(inc)
+	spans := slices.DeleteFunc(spansOf(inc, e.Links.For(inc).Page, &sent.Ending), func(s span) bool { return slices.Contains(sent.Spans, s.key) })
+	if len(spans) == 0 {
 		task.Finish()
 		return nil
 	}
@@ -57,7 +64,7 @@ func (e *Exporter) Step(ctx context.Context, queue []*deliver.Task) error {
 		return err
 	}
 	for _, s := range spans {
-		record.Value.Spans = append(record.Value.Spans, s.key)
+		sent.Spans = append(sent.Spans, s.key)
 	}
 	if err := record.Save(ctx); err != nil {
 		return err
@@ -76,7 +83,7 @@ func (e *Exporter) Check(ctx context.Context) []deliver.Finding {
 
 // Export sends an incident's whole trace.
 func (c *Client) Export(ctx context.Context, inc *incident.Incident) error {
-	return c.upload(ctx, batch(inc, spansOf(inc, "")))
+	return c.upload(ctx, batch(inc, spansOf(inc, "", &deliver.Ending{})))
 }
 
 func batch(inc *incident.Incident, spans []span) []*tracepb.ResourceSpans {

@@ -130,6 +130,8 @@ func (s *Server) setSilence(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	switch {
+	case silence.ID != "":
+		return problemf(http.StatusBadRequest, "a silence's id is given by Aftershock")
 	case silence.Incident == "" && silence.Rule == "" && silence.Namespace == "" && silence.Cluster == "":
 		return problemf(http.StatusBadRequest, "give an incident, a rule or a namespace; to silence a whole cluster, name it")
 	case !silence.Until.After(time.Now()):
@@ -139,7 +141,7 @@ func (s *Server) setSilence(w http.ResponseWriter, r *http.Request) error {
 	if silence.Cluster, err = s.clusterOf(r.Context(), silence); err != nil {
 		return err
 	}
-	silence.ID, silence.By = cmp.Or(silence.ID, strings.ToLower(rand.Text()[:12])), cmp.Or(silence.By, anonymous)
+	silence.ID, silence.By = strings.ToLower(rand.Text()[:12]), cmp.Or(silence.By, anonymous)
 	err = s.Publish(r.Context(), silence.Cluster, observation.Control{
 		Action: observation.Silence, SilenceID: silence.ID, Incident: silence.Incident, Rule: silence.Rule,
 		Namespace: silence.Namespace, By: silence.By, Comment: silence.Comment, Until: silence.Until,
@@ -176,7 +178,7 @@ func (s *Server) clusterOf(ctx context.Context, silence incident.Silence) (strin
 	case silence.Cluster == "" && len(clusters) == 1:
 		return clusters[0], nil
 	}
-	return "", problemf(http.StatusBadRequest, "name one of the clusters that this process serves: %s", wording.List(clusters, 20))
+	return "", problemf(http.StatusBadRequest, "name one of the clusters that Aftershock serves: %s", wording.List(clusters, 20))
 }
 
 func (s *Server) liftSilence(w http.ResponseWriter, r *http.Request) error {

@@ -29,7 +29,7 @@ func (a Archive) Step(ctx context.Context, queue []*deliver.Task) error {
 	var ending deliver.Ending
 	ending.Note(&record.Value)
 	sameKey := func(a, b deliver.Item) bool { return a.Key == b.Key }
-	if !ending.Stale(task.Incident) && !slices.EqualFunc(deliver.Items(&record.Value), deliver.Items(task.Incident), sameKey) {
+	if !ending.Stale(task.Incident) && !slices.EqualFunc(ending.Items(&record.Value), ending.Items(task.Incident), sameKey) {
 		if err := task.Begin(); err != nil {
 			return err
 		}

@@ -26,7 +26,7 @@ import (
 // maxListed bounds each list of the overview.
 const maxListed = 200
 
-// State is what the correlators of this process know.
+// State is what the correlators know, across all clusters.
 type State interface {
 	Incidents(ctx context.Context) ([]incident.Incident, error)
 	Silences(ctx context.Context) ([]incident.Silence, error)
