@@ -220,6 +220,21 @@ func TestNoDNSPromiseOvertakesTheLinesOfAnAbsence(t *testing.T) {
 	})
 }
 
+func TestAfterARestartChangesComeBeforeTheirSymptoms(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.dnsPod("cache", "node-local-dns", 0)
+		w.start()
+		w.stop()
+		w.after(0)
+		w.service("cart", "cart-1", "gold")
+		w.timeout("cache", "missed.", time.Now())
+		w.api.Delay("services", 4*time.Second)
+		w.start()
+		require.Empty(w, w.failed(0), "the watch of Services is not open yet")
+		require.Equal(w, []string{"missed."}, w.failed(5*time.Second))
+	})
+}
+
 func requirePromisesKept(w *world) {
 	var promised time.Time
 	for _, o := range w.stream.All() {

@@ -195,6 +195,26 @@ func TestAChangeDuringAPartitionIsNotPassedOffAsNew(t *testing.T) {
 	})
 }
 
+// A watch on a dead connection looks like a quiet one.
+func TestNothingIsPromisedBeyondTheLastAnswer(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.start()
+		w.api.Delay("version", time.Hour)
+		hung := time.Now()
+		time.Sleep(8 * time.Second)
+		require.WithinRange(w, w.stream.Beat(observation.SourceObjects).Through, hung.Add(-3*time.Second), hung)
+	})
+}
+
+func TestAnAPIServerThatThrottlesIsNotUnreachable(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.start()
+		w.api.Refuse("version", http.StatusTooManyRequests)
+		time.Sleep(time.Minute)
+		require.WithinDuration(w, time.Now(), w.stream.Beat(observation.SourceObjects).Through, 4*time.Second)
+	})
+}
+
 func TestStartingBeforeTheAPIServer(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.service("cart", "cart-1", "gold")

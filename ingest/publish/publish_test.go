@@ -151,6 +151,39 @@ func TestOverloadIsRefusedAtOnce(t *testing.T) {
 	})
 }
 
+func TestOverloadIsAlsoCountedInBytes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t, &stream{delay: time.Minute})
+		for range 20 {
+			go func() { _ = p.Publish(t.Context(), one(bulky("a"))) }()
+			synctest.Wait()
+		}
+		require.ErrorContains(t, p.Publish(t.Context(), one(line("b", time.Now()))), "overloaded")
+	})
+}
+
+// bulky is a line that fills a message by itself.
+func bulky(id string) observation.Observation {
+	noise := make([]byte, 600<<10)
+	_, _ = rand.Read(noise)
+	o := line(id, time.Now())
+	o.DNS.Message = string(noise)
+	return o
+}
+
+func TestStoppingSendsWhatWasAcceptedAndRefusesTheRest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &stream{}
+		p := publish.New(s, quiet)
+		require.NoError(t, p.Publish(t.Context(), one(beat("a", time.Now()))))
+		stopped, stop := context.WithCancel(t.Context())
+		stop()
+		p.Run(stopped)
+		require.Equal(t, []string{"a"}, s.ids(t))
+		require.ErrorContains(t, p.Publish(t.Context(), one(line("b", time.Now()))), "shutting down")
+	})
+}
+
 func TestAClockThatRunsAheadIsSetBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &stream{}
@@ -294,5 +327,24 @@ func TestFeedKeepsPaceAndResumes(t *testing.T) {
 		time.AfterFunc(time.Minute, func() { s.fail(nil) })
 		feed("b", 1)
 		require.Equal(t, []string{"a0", "a1", "a2", "a3", "a4", "b0"}, s.ids(t))
+	})
+}
+
+func TestFeedThatStopsWithinABatchLosesNoneOfIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &stream{delay: time.Second}
+		feed := func() error {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			f, err := publish.NewFeed(ctx, s, publish.FeedOptions{Input: "files", Log: quiet})
+			require.NoError(t, err)
+			return errors.Join(f.Add(ctx, new(bulky("a"))), f.Add(ctx, new(bulky("b"))), f.Flush(ctx))
+		}
+		time.AfterFunc(1500*time.Millisecond, func() { s.fail(errDown) })
+		require.Error(t, feed())
+		require.Equal(t, []string{"a"}, s.ids(t))
+		s.fail(nil)
+		require.NoError(t, feed())
+		require.Contains(t, s.ids(t), "b")
 	})
 }

@@ -218,3 +218,14 @@ func TestARetryOffersTheSameLinesAndNoMore(t *testing.T) {
 		require.Equal(l, []string{"first\n", "first\n", "second\n"}, sink.offers)
 	})
 }
+
+func TestTheLastLineOfARotatedFileNeedsNoNewline(t *testing.T) {
+	simulate(t, func(l *log) {
+		l.follow()
+		l.append(strings.TrimSuffix(l.record(), "\n"))
+		require.Empty(l, l.read())
+		l.rotate()
+		l.append(l.record())
+		require.Equal(l, l.written, l.read())
+	})
+}

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"aftershock.dev/aftershock/ingest/internal/source"
 )
 
 // APIServer keeps to what the sources rely on: paged lists, watches from a version that may have expired,
@@ -33,6 +35,7 @@ type APIServer struct {
 	logs    map[string][][]logLine // by pod, then by run
 	ended   map[string]bool        // pods whose logs are whole
 	refused map[string]int
+	delays  map[string]time.Duration
 	down    bool
 	// cuts counts the times that every stream was ended.
 	cuts     int
@@ -54,7 +57,7 @@ type logLine struct {
 func NewAPIServer() *APIServer {
 	return &APIServer{
 		changed: make(chan struct{}), version: 100, objects: map[string]map[string]map[string]any{},
-		logs: map[string][][]logLine{}, ended: map[string]bool{}, refused: map[string]int{},
+		logs: map[string][][]logLine{}, ended: map[string]bool{}, refused: map[string]int{}, delays: map[string]time.Duration{},
 	}
 }
 
@@ -126,6 +129,9 @@ func (s *APIServer) End(pod string) { s.change(func() { s.ended[pod] = true }) }
 // Refuse answers with a status for a resource, for "log", or for "continue", a later page. Zero ends that.
 func (s *APIServer) Refuse(name string, code int) { s.change(func() { s.refused[name] = code }) }
 
+// Delay makes each later request for a resource, or for "version", wait before it is served.
+func (s *APIServer) Delay(name string, d time.Duration) { s.change(func() { s.delays[name] = d }) }
+
 // Cut ends every open stream.
 func (s *APIServer) Cut() { s.change(func() { s.cuts++ }) }
 
@@ -151,6 +157,12 @@ func (s *APIServer) Requests() (all []string) {
 
 // RoundTrip serves one request.
 func (s *APIServer) RoundTrip(r *http.Request) (*http.Response, error) {
+	s.mu.Lock()
+	delay := s.delays[path.Base(r.URL.Path)]
+	s.mu.Unlock()
+	if delay > 0 && !source.Sleep(r.Context(), delay) {
+		return nil, r.Context().Err()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.down {
