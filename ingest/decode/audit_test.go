@@ -267,3 +267,16 @@ func TestAuditTakesNothingElseAndStopsOnAnError(t *testing.T) {
 	_, err = redactor(t).Audit(strings.NewReader(record("patch", podRef, 200)), func(observation.Observation) error { return full })
 	assert.ErrorIs(t, err, full)
 }
+
+func TestABodyThatCannotBeReadIsRefusedByName(t *testing.T) {
+	good := record("create", podRef, 201, answered(`{"kind":"Pod","metadata":{"name":"p"}}`))
+	for reason, spec := range map[string]string{
+		"not valid JSON": `{"a" 1}`,
+		"an object with more than 250,000 values": "[" + strings.Repeat("0,", 250_000) + "0]",
+	} {
+		all, tally := read(t, "", record("create", podRef, 201, answered(`{"kind":"Pod","metadata":{"name":"p"},"spec":`+spec+`}`))+"\n"+good)
+		assert.Len(t, all, 1)
+		assert.Equal(t, 1, tally.Records)
+		assert.Equal(t, []decode.Skip{{Reason: reason, Unreadable: true, Count: 1, Places: []decode.Place{{Line: 1}}}}, tally.Skips)
+	}
+}

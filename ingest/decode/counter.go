@@ -1,10 +1,11 @@
 package decode
 
 import (
-	"hash/fnv"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"aftershock.dev/aftershock/ingest/observation"
 )
@@ -47,14 +48,15 @@ func (c *Counter) Add(o *observation.Observation) bool {
 			c.index = make(map[countKey]int)
 		}
 		// The call's own strings may point into a piece.
-		i, key.user, key.verb = len(c.counts), strings.Clone(key.user), strings.Clone(key.verb)
-		key.resource, key.subresource = strings.Clone(key.resource), strings.Clone(key.subresource)
+		own := strings.Join([]string{key.user, key.verb, key.resource, key.subresource, ""}, " ")
+		for _, part := range [...]*string{&key.user, &key.verb, &key.resource, &key.subresource} {
+			*part, own = own[:len(*part)], own[len(*part)+1:]
+		}
+		i = len(c.counts)
 		c.index[key], c.counts = i, append(c.counts, count{countKey: key})
 	}
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(o.ID))
 	n := &c.counts[i]
-	n.calls, n.sum = n.calls+q.Count, n.sum+hash.Sum64()
+	n.calls, n.sum = n.calls+q.Count, n.sum+xxhash.Sum64String(o.ID)
 	if o.Time.After(n.latest) {
 		n.latest = o.Time
 	}
@@ -68,8 +70,9 @@ func (c *Counter) Full() bool { return len(c.counts) >= maxCounts }
 func (c *Counter) Flush() []observation.Observation {
 	all := make([]observation.Observation, len(c.counts))
 	for i, n := range c.counts {
+		id := append(strconv.AppendInt(append(make([]byte, 0, 32), "calls/"...), n.period, 36), '/')
 		all[i] = observation.Observation{
-			ID:      "calls/" + strconv.FormatInt(n.period, 36) + "/" + strconv.FormatUint(n.sum, 36),
+			ID:      string(strconv.AppendUint(id, n.sum, 36)),
 			Source:  observation.SourceAudit,
 			Time:    n.latest,
 			Request: &observation.Request{Verb: n.verb, Resource: n.resource, Subresource: n.subresource, User: n.user, Count: n.calls},

@@ -8,6 +8,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"aftershock.dev/aftershock/ingest/internal/dnslog"
@@ -18,7 +19,8 @@ import (
 
 // Redactor decodes whatever may hold secrets, and puts keyed digests in their place. It is safe for concurrent use.
 type Redactor struct {
-	trimmer *trim.Trimmer
+	trimmer    *trim.Trimmer
+	workspaces sync.Pool
 }
 
 // NewRedactor returns a Redactor whose digests are made with key, or with a random key if that is empty.
@@ -49,7 +51,9 @@ func nameOrAny(s string) bool {
 // Object trims an object's JSON. The group and kind are used only if the JSON names no kind, as in a list's items.
 // The outcome is the same whether the object came from a watch, a dump or an audit record. A Secret is an error.
 func (r *Redactor) Object(data []byte, group, kind string) (*observation.Object, error) {
-	d, err := open(data)
+	w := r.workspace()
+	defer r.workspaces.Put(w)
+	d, err := open(&w.parser, data)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +76,7 @@ func ObjectID(o *observation.Object) string {
 
 // Event reads an Event of the core or the events.k8s.io API, at its latest repeat.
 func Event(data []byte) (observation.Observation, error) {
-	d, err := open(data)
+	d, err := open(new(jsonx.Parser), data)
 	if err != nil {
 		return observation.Observation{}, err
 	}
@@ -80,9 +84,14 @@ func Event(data []byte) (observation.Observation, error) {
 	return *detach(&o), err
 }
 
-func open(data []byte) (trim.Document, error) {
-	top, _, err := new(jsonx.Checker).Next(jsonx.UTF8(data))
-	return trim.Open(top), err
+func open(parser *jsonx.Parser, data []byte) (trim.Document, error) {
+	text := jsonx.UTF8(data)
+	_, n, err := new(jsonx.Checker).Next(text)
+	if err != nil {
+		return trim.Document{}, err
+	}
+	tree, err := parser.Parse(text[:n])
+	return trim.Open(tree), err
 }
 
 // DNSLog reads the log of one container of CoreDNS, node-local-dns, kube-dns or the DNS probe.
@@ -136,6 +145,9 @@ func (r *Redactor) Audit(in io.Reader, emit func(observation.Observation) error)
 		p.auditOnly = true
 		tally.Add(r.Decode(p, func(o *observation.Observation) {
 			if !counter.Add(o) {
+				if o.Request != nil {
+					o.Request = new(*o.Request)
+				}
 				send(*detach(o))
 			} else if counter.Full() {
 				send(counter.Flush()...)

@@ -268,3 +268,17 @@ func TestDumpedEventGivesItsFirstRepeatToo(t *testing.T) {
 	assert.Equal(t, []int{1, 1, 7, 9}, []int{all[0].Event.Count, all[0].Time.Second(), all[1].Event.Count, all[1].Time.Second()})
 	assert.Equal(t, 1, tally.Records)
 }
+
+func TestADeepObjectHidesItsDepthsAndStillShowsChanges(t *testing.T) {
+	for _, depth := range []int{40, 70, 400, 990} {
+		intent := func(value string) []observation.Field {
+			return object(t, `{"apiVersion":"a.test/v1","kind":"Deep","metadata":{"name":"d"},"spec":`+
+				strings.Repeat(`{"a":`, depth)+value+strings.Repeat("}", depth)+"}").Intent
+		}
+		one := intent(`{"password":"one","b":1}`)
+		require.Len(t, one, 1)
+		assert.True(t, strings.HasPrefix(one[0].Value, observation.RedactedPrefix), depth)
+		assert.Equal(t, one, intent(`{"b":1.0, "password":"one"}`), depth)
+		assert.NotEqual(t, one, intent(`{"password":"two","b":1}`), depth)
+	}
+}

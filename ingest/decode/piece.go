@@ -15,7 +15,6 @@ import (
 	"aftershock.dev/aftershock/ingest/internal/dnslog"
 	"aftershock.dev/aftershock/ingest/internal/frame"
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
-	"aftershock.dev/aftershock/ingest/internal/trim"
 	"aftershock.dev/aftershock/ingest/observation"
 )
 
@@ -75,11 +74,12 @@ func Split(path string, in io.Reader, each func(*Piece) error) error {
 	return err
 }
 
-// Decode hands a piece's observations to emit, and uses the piece up. Their strings are good only until emit
-// returns, so it must copy what it keeps. Calls that are only counted come one by one, for a Counter.
+// Decode hands a piece's observations to emit, and uses the piece up. They and their strings are good only until
+// emit returns, so it must copy what it keeps. Calls that are only counted come one by one, for a Counter.
 // Objects are marked Baseline and have no time.
 func (r *Redactor) Decode(p *Piece, emit func(*observation.Observation)) Tally {
-	d := decoder{trimmer: r.trimmer, emit: emit, auditOnly: p.auditOnly}
+	d := decoder{workspace: r.workspace(), emit: emit, auditOnly: p.auditOnly}
+	defer r.workspaces.Put(d.workspace)
 	d.tally.dnsName = p.origin.dns
 	if len(p.batch.Records) == 0 && p.origin.dns {
 		d.tally.count(observation.SourceDNS, 0)
@@ -97,9 +97,22 @@ func (r *Redactor) Decode(p *Piece, emit func(*observation.Observation)) Tally {
 // maxWrappers bounds the layers of lists, envelopes and quoting around one record.
 const maxWrappers = 12
 
+// workspace is the memory that decoding uses again and again.
+type workspace struct {
+	parser   jsonx.Parser
+	observer auditlog.Observer
+}
+
+func (r *Redactor) workspace() *workspace {
+	if w, ok := r.workspaces.Get().(*workspace); ok {
+		return w
+	}
+	return &workspace{observer: auditlog.Observer{Trimmer: r.trimmer}}
+}
+
 // decoder is the state of decoding one piece.
 type decoder struct {
-	trimmer   *trim.Trimmer
+	*workspace
 	emit      func(*observation.Observation)
 	auditOnly bool
 	tally     Tally

@@ -96,17 +96,34 @@ func (d *decoder) audit(r *auditlog.Record, from origin) {
 		d.untimed(skipUntimed)
 		return
 	}
-	d.tally.record(observation.SourceAudit, r.Time)
 	if !r.Unfinished {
-		d.emit(new(r.Observe(d.trimmer)))
+		o, err := d.observer.Observe(r)
+		if err != nil {
+			d.broken(err, "")
+			return
+		}
+		d.emit(o)
 	}
+	d.tally.record(observation.SourceAudit, r.Time)
+}
+
+// open parses an object that is wanted. It reports false if it has counted it as skipped.
+func (d *decoder) open(top jsonx.Object) (trim.Document, bool) {
+	if d.unwanted() {
+		return trim.Document{}, false
+	}
+	tree, err := d.parser.Parse(top.String())
+	if err != nil {
+		d.broken(err, "")
+	}
+	return trim.Open(tree), err == nil
 }
 
 func (d *decoder) event(top jsonx.Object) {
-	if d.unwanted() {
+	document, ok := d.open(top)
+	if !ok {
 		return
 	}
-	document := trim.Open(top)
 	latest, err := document.Event()
 	switch {
 	case errors.Is(err, trim.ErrNoTime):
@@ -123,17 +140,17 @@ func (d *decoder) event(top jsonx.Object) {
 }
 
 func (d *decoder) dumped(top jsonx.Object, from origin) {
-	if d.unwanted() {
+	document, ok := d.open(top)
+	if !ok {
 		return
 	}
-	document := trim.Open(top)
 	if document.Ref.Kind == "" {
 		group, _, grouped := strings.Cut(from.apiVersion, "/")
 		if document.Ref.Kind = jsonx.Clip(strings.TrimSuffix(from.kind, "List"), jsonx.MaxName); grouped {
 			document.Ref.Group = trim.Group(group)
 		}
 	}
-	object, err := d.trimmer.Object(&document)
+	object, err := d.observer.Trimmer.Object(&document)
 	switch {
 	case errors.Is(err, trim.ErrSecret):
 		d.skip(skipSecret)

@@ -60,17 +60,9 @@ func nest(flat jsonx.Object, depth int) jsonx.Object {
 		if !slices.Contains([]string{"labels", "annotations", "matchLabels", "nodeSelector", "extra", "data"}, head) {
 			inner = nest(inner, depth+1)
 		}
-		nested = append(nested, jsonx.Member{Name: head, Raw: encode(inner)})
+		nested = append(nested, jsonx.Member{Name: head, Raw: inner.String()})
 	}
 	return nested
-}
-
-func encode(members jsonx.Object) string {
-	parts := make([]string, len(members))
-	for i, m := range members {
-		parts[i] = quote(m.Name) + ":" + m.Raw
-	}
-	return "{" + strings.Join(parts, ",") + "}"
 }
 
 // insightsRow reads a row of CloudWatch Logs Insights, which is a list of fields and values.
@@ -119,7 +111,7 @@ func plainJSON(v gjson.Result, depth int) string {
 			for pair := range jsonx.Items(value.Get("values")) {
 				members = append(members, jsonx.Member{Name: pair.Get("key").Str, Raw: plainJSON(pair.Get("value"), depth+1)})
 			}
-			return encode(members)
+			return members.String()
 		case kind == "arrayValue":
 			var items []string
 			for item := range jsonx.Items(value.Get("values")) {

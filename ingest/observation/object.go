@@ -25,7 +25,7 @@ type Object struct {
 	// Version is the resource version, or zero where it is unknown.
 	Version uint64    `json:"version,omitempty"`
 	Created time.Time `json:"created,omitzero"`
-	// Baseline marks an object from a dump or from an informer's first list.
+	// Baseline marks an object from a dump, from an informer's first list, or found after a watch was broken.
 	Baseline bool `json:"baseline,omitempty"`
 	// Terminating says that deletion was asked for, and Deleted that the object is gone.
 	Terminating bool `json:"terminating,omitempty"`

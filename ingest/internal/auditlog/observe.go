@@ -14,32 +14,48 @@ import (
 	"aftershock.dev/aftershock/ingest/observation"
 )
 
-// Observe returns the observation of a finished call. Most calls need only be counted: they give a Request
-// with a Count of one, and their bodies are never opened.
-func (r *Record) Observe(t *trim.Trimmer) observation.Observation {
+// Observer turns records into observations, in memory that it uses again. It is not safe for concurrent use.
+type Observer struct {
+	Trimmer *trim.Trimmer
+
+	*Record
+	// requests and responses parse the two bodies, and fault is the first that either found.
+	requests, responses jsonx.Parser
+	fault               error
+	scratch             []byte
+
+	observation observation.Observation
+	made        observation.Request
+}
+
+// Observe returns the observation of a finished call, which is good until the next one. Most calls need only be
+// counted: they give a Request with a Count of one, and their bodies are never opened. The error is that of a body.
+func (r *Observer) Observe(record *Record) (*observation.Observation, error) {
+	r.Record, r.fault = record, nil
 	r.group = trim.Group(r.group)
-	o := observation.Observation{ID: r.id(), Source: observation.SourceAudit, Time: r.Time}
+	var q *observation.Request
 	switch {
 	case r.code >= http.StatusBadRequest:
 		if !r.routineFailure() {
-			o.Request = r.failure(t)
+			q = r.failure()
 		}
 	case !r.isWrite() || r.carriesNoIntent():
 	case r.group == "" && r.resource == "events":
-		if event, ok := r.event(); ok {
-			return event
+		if r.event() {
+			return &r.observation, nil
 		}
 	case r.subresource == "status":
-		o.Request = r.statusWrite()
+		q = r.statusWrite()
 	default:
-		o.Request = r.write(t)
+		q = r.write()
 	}
-	if o.Request == nil {
-		o.Request = &observation.Request{
+	if q == nil {
+		r.made = observation.Request{
 			Verb: clip(r.verb), Resource: clip(r.resource), Subresource: clip(r.subresource), User: clip(r.userName), Count: 1,
 		}
 	}
-	return o
+	r.observation = observation.Observation{ID: r.id(), Source: observation.SourceAudit, Time: r.Time, Request: &r.made}
+	return &r.observation, r.fault
 }
 
 func clip(s string) string { return jsonx.Clip(s, jsonx.MaxName) }
@@ -52,7 +68,8 @@ func (r *Record) id() string {
 		_, _ = hash.Write([]byte(strings.Join([]string{id, r.verb, r.userName, r.resource, r.subresource, r.namespace, r.name}, "\x00")))
 		id = strconv.FormatUint(hash.Sum64(), 36)
 	}
-	return "audit/" + id + "/" + strconv.FormatInt(r.Time.UnixMicro(), 36)
+	var digits [16]byte
+	return "audit/" + id + "/" + string(strconv.AppendInt(digits[:0], r.Time.UnixMicro(), 36))
 }
 
 func (r *Record) isWrite() bool {
@@ -101,36 +118,55 @@ func controlPlane(user string) bool {
 	return false
 }
 
-func (r *Record) event() (observation.Observation, bool) {
-	body := r.response
-	if !body.Exists() && r.verb != "patch" {
-		body = r.request
-	}
+// event reports whether the call wrote an Event, which is then the observation.
+func (r *Observer) event() bool {
 	if r.dryRun || strings.HasPrefix(r.verb, "delete") {
-		return observation.Observation{}, false
+		return false
 	}
-	d := trim.Open(r.members(body))
+	body := r.responseBody()
+	if body == nil && r.verb != "patch" {
+		body = r.requestBody()
+	}
+	d := trim.Open(body)
 	d.Ref.Namespace = cmp.Or(d.Ref.Namespace, clip(r.namespace))
-	o, err := d.Event()
-	o.Source = observation.SourceAudit
-	return o, err == nil
+	var err error
+	r.observation, err = d.Event()
+	r.observation.Source = observation.SourceAudit
+	return err == nil
+}
+
+// requestBody and responseBody give nil for a body that was not logged. Each call ends the life of its last tree.
+func (r *Observer) requestBody() *jsonx.Node  { return r.parse(&r.requests, r.request) }
+func (r *Observer) responseBody() *jsonx.Node { return r.parse(&r.responses, r.response) }
+
+func (r *Observer) parse(parser *jsonx.Parser, body string) *jsonx.Node {
+	if body == "" {
+		return nil
+	}
+	if r.skimmed && r.group == "" {
+		body = r.withoutFieldSets(body, r.subresource != "status" && r.resource != "events")
+	}
+	tree, err := parser.Parse(body)
+	r.fault = cmp.Or(r.fault, err)
+	return tree
 }
 
 // call fills in what every call that is kept singly has.
-func (r *Record) call() *observation.Request {
-	q := &observation.Request{
+func (r *Observer) call() *observation.Request {
+	q := &r.made
+	*q = observation.Request{
 		AuditID:      clip(r.ID),
 		Verb:         clip(r.verb),
 		Ref:          observation.Ref{Group: r.group, Namespace: clip(r.namespace), Name: clip(r.name)},
 		Resource:     clip(r.resource),
 		Subresource:  clip(r.subresource),
 		User:         clip(r.userName),
-		Impersonated: jsonx.Text(gjson.Get(r.impersonated, "username")),
+		Impersonated: clip(r.impersonated),
 		UserAgent:    clip(r.userAgent),
 		Code:         r.code,
 		DryRun:       r.dryRun,
 		FailedOpen:   r.failedOpen(),
-		Bodiless:     r.isWrite() && !r.request.Exists() && !r.response.Exists(),
+		Bodiless:     r.isWrite() && r.request == "" && r.response == "",
 	}
 	if strings.HasPrefix(r.userName, "system:serviceaccount:") && strings.Contains(r.user, "pod-name") {
 		q.CallerPod = jsonx.Text(gjson.Get(r.user, `extra.authentication\.kubernetes\.io/pod-name.0`))
@@ -138,8 +174,8 @@ func (r *Record) call() *observation.Request {
 	var sure bool
 	if q.Ref.Kind, sure = trim.Kind(r.group, r.resource); !sure {
 		// A guess from the plural misses capitals within the kind, which a body shows.
-		for _, body := range [...]gjson.Result{r.response, r.request} {
-			if kind := body.Get("kind"); kind.Str != "" && strings.HasPrefix(r.resource, strings.ToLower(kind.Str[:len(kind.Str)-1])) {
+		for _, body := range [...]string{r.response, r.request} {
+			if kind := gjson.Get(body, "kind"); kind.Str != "" && strings.HasPrefix(r.resource, strings.ToLower(kind.Str[:len(kind.Str)-1])) {
 				q.Ref.Kind = jsonx.Text(kind)
 			}
 		}
@@ -149,18 +185,18 @@ func (r *Record) call() *observation.Request {
 	}
 	switch {
 	case strings.HasPrefix(r.verb, "delete"):
-		q.DryRun = q.DryRun || r.request.Get("dryRun.0").Exists()
+		q.DryRun = q.DryRun || gjson.Get(r.request, "dryRun.0").Exists()
 	case r.subresource == "eviction":
-		q.DryRun = q.DryRun || r.request.Get("deleteOptions.dryRun.0").Exists()
+		q.DryRun = q.DryRun || gjson.Get(r.request, "deleteOptions.dryRun.0").Exists()
 	}
 	return q
 }
 
-func (r *Record) failure(t *trim.Trimmer) *observation.Request {
+func (r *Observer) failure() *observation.Request {
 	q := r.call()
 	status := gjson.Parse(r.status)
-	if r.response.Get("kind").Str == "Status" {
-		status = r.response
+	if gjson.Get(r.response, "kind").Str == "Status" {
+		status = gjson.Parse(r.response)
 	}
 	text := cmp.Or(status.Get("message").Str, gjson.Get(r.status, "message").Str, status.Get("reason").Str)
 	// The causes of a validation error repeat its message, in pieces.
@@ -171,24 +207,18 @@ func (r *Record) failure(t *trim.Trimmer) *observation.Request {
 			}
 		}
 	}
-	q.Message = t.Failure(q.Ref, text, r.request)
+	request := r.requestBody()
+	q.Message = r.Trimmer.Failure(q.Ref, text, request)
 	if r.verb == "create" && r.subresource == "" {
-		d := r.open(r.request, q.Ref)
+		d := open(request, q.Ref)
 		q.Ref.Name, q.Owner = cmp.Or(q.Ref.Name, d.Ref.Name, d.Prefix()), d.Owner()
 	}
 	return q
 }
 
-func (r *Record) members(body gjson.Result) jsonx.Object {
-	if r.skimmed && r.group == "" {
-		body.Raw = r.withoutFieldSets(body.Raw, r.subresource != "status" && r.resource != "events")
-	}
-	return jsonx.Split(body)
-}
-
 // open reads a body as the object that ref names, and completes it from ref.
-func (r *Record) open(body gjson.Result, ref observation.Ref) trim.Document {
-	d := trim.Open(r.members(body))
+func open(body *jsonx.Node, ref observation.Ref) trim.Document {
+	d := trim.Open(body)
 	d.Ref.Group, d.Ref.Kind = ref.Group, cmp.Or(d.Ref.Kind, ref.Kind)
 	d.Ref.Namespace = cmp.Or(d.Ref.Namespace, ref.Namespace)
 	if body.IsObject() {
@@ -198,23 +228,23 @@ func (r *Record) open(body gjson.Result, ref observation.Ref) trim.Document {
 }
 
 // statusWrite returns nil if the record does not show the status, or that is of no use.
-func (r *Record) statusWrite() *observation.Request {
-	if r.dryRun || (!r.request.Exists() && !r.response.Exists()) {
+func (r *Observer) statusWrite() *observation.Request {
+	if r.dryRun || (r.request == "" && r.response == "") {
 		return nil
 	}
 	// A Deployment's own status tells the same, and these are a tenth of a busy log.
-	if r.resource == "replicasets" && r.response.Get("metadata.ownerReferences.0.kind").Str == "Deployment" {
+	if r.resource == "replicasets" && gjson.Get(r.response, "metadata.ownerReferences.0.kind").Str == "Deployment" {
 		return nil
 	}
 	q := r.call()
-	if d := r.open(r.response, q.Ref); d.Ref.Kind == q.Ref.Kind {
+	if d := open(r.responseBody(), q.Ref); d.Ref.Kind == q.Ref.Kind {
 		if result, err := d.StatusOnly(); err == nil {
 			q.Result = result
 			return q
 		}
 	}
 	if r.verb == "update" {
-		d := r.open(r.request, q.Ref)
+		d := open(r.requestBody(), q.Ref)
 		result, err := d.StatusOnly()
 		if err != nil {
 			return nil
@@ -226,7 +256,7 @@ func (r *Record) statusWrite() *observation.Request {
 	if q.Ref.Group != "" || (q.Ref.Kind != "Pod" && q.Ref.Kind != "Node") {
 		return nil
 	}
-	s := trim.Status(q.Ref, r.request.Get("status"))
+	s := trim.Status(q.Ref, r.requestBody().Get("status"))
 	if s.Phase+s.Reason+s.KubeletVersion+s.OSImage == "" && len(s.Conditions)+len(s.Containers) == 0 {
 		return nil
 	}
@@ -235,67 +265,67 @@ func (r *Record) statusWrite() *observation.Request {
 }
 
 // write returns nil for a write that is shown to have touched nothing.
-func (r *Record) write(t *trim.Trimmer) *observation.Request {
+func (r *Observer) write() *observation.Request {
 	q := r.call()
 	switch {
 	case r.verb == "deletecollection":
-		if items := r.response.Get("items"); items.Exists() && !items.Get("0").Exists() {
+		if items := gjson.Get(r.response, "items"); items.Exists() && !items.Get("0").Exists() {
 			return nil
 		}
 	case trim.IsSecret(q.Ref):
-		q.Ref.Name = cmp.Or(q.Ref.Name, jsonx.Text(r.response.Get("metadata.name")))
+		q.Ref.Name = cmp.Or(q.Ref.Name, jsonx.Text(gjson.Get(r.response, "metadata.name")))
 		q.Bodiless = true
 	case r.subresource == "scale":
-		r.scale(t, q)
+		r.scale(q)
 	case r.subresource == "binding":
-		if node := jsonx.Text(r.request.Get("target.name")); node != "" {
+		if node := jsonx.Text(gjson.Get(r.request, "target.name")); node != "" {
 			q.Fields = []observation.Field{{Path: "spec.nodeName", Value: node}}
 		}
 	case r.subresource == "eviction":
 	default:
 		if r.verb == "patch" {
-			q.Fields = t.Patch(q.Ref, r.request)
+			q.Fields = r.Trimmer.Patch(q.Ref, r.requestBody())
 		}
-		r.result(t, q)
+		r.result(q)
 	}
 	return q
 }
 
-func (r *Record) scale(t *trim.Trimmer, q *observation.Request) {
-	body := r.response
+func (r *Observer) scale(q *observation.Request) {
+	body := r.responseBody()
 	switch {
-	case body.Get("spec").Exists():
-		d := r.open(body, q.Ref)
+	case body.Get("spec") != nil:
+		d := open(body, q.Ref)
 		q.Version = d.Version()
 	case r.verb == "patch":
-		q.Fields = t.Patch(q.Ref, r.request)
+		q.Fields = r.Trimmer.Patch(q.Ref, r.requestBody())
 		return
-	case r.request.Exists():
-		body = r.request
+	case r.request != "":
+		body = r.requestBody()
 	default:
 		return
 	}
 	// A Scale leaves out a zero.
-	q.Fields = []observation.Field{{Path: "spec.replicas", Value: strconv.FormatInt(body.Get("spec.replicas").Int(), 10)}}
+	q.Fields = []observation.Field{{Path: "spec.replicas", Value: strconv.Itoa(body.Get("spec", "replicas").Int())}}
 }
 
-func (r *Record) result(t *trim.Trimmer, q *observation.Request) {
+func (r *Observer) result(q *observation.Request) {
 	// At level Request, what a create or an update sent is all that is known of the object.
-	sent := !r.response.Exists() && r.subresource == "" && (r.verb == "create" || r.verb == "update")
-	body := r.response
+	sent := r.response == "" && r.subresource == "" && (r.verb == "create" || r.verb == "update")
+	body := r.responseBody()
 	if sent {
-		body = r.request
+		body = r.requestBody()
 	}
-	d := r.open(body, q.Ref)
+	d := open(body, q.Ref)
 	if r.verb == "delete" && d.Ref.Kind == "Status" {
-		q.Result = &observation.Object{Ref: q.Ref, UID: jsonx.Text(d.Get("details").Get("uid")), Deleted: true}
+		q.Result = &observation.Object{Ref: q.Ref, UID: d.Get("details", "uid").Text(), Deleted: true}
 		return
 	}
 	if d.Ref.Kind != q.Ref.Kind {
 		return
 	}
 	q.Ref.Name = cmp.Or(q.Ref.Name, d.Ref.Name, d.Prefix())
-	result, err := t.Object(&d)
+	result, err := r.Trimmer.Object(&d)
 	if err != nil {
 		return
 	}

@@ -22,17 +22,14 @@ type Record struct {
 
 	verb                                          string
 	group, resource, subresource, namespace, name string
-	userName, userAgent                           string
+	userName, impersonated, userAgent             string
 	code                                          int
 	dryRun                                        bool
 
-	// These are JSON objects, or empty.
-	user, impersonated, status, annotations string
-	request, response                       gjson.Result
+	// These are JSON objects, or empty. A request may be an array.
+	user, status, annotations, request, response string
 	// skimmed says that the bodies are laid out as an API server writes them.
 	skimmed bool
-	// scratch holds the bodies less their field sets. The next Skim into this Record writes over it.
-	scratch []byte
 }
 
 // IsNative reports whether the members are those of an audit.k8s.io event, which need not say its kind.
@@ -48,7 +45,7 @@ func Native(top jsonx.Object) *Record {
 		verb:         top.Get("verb").Str,
 		userAgent:    top.Get("userAgent").Str,
 		user:         jsonx.Embedded(top.Get("user")).Raw,
-		impersonated: jsonx.Embedded(top.Get("impersonatedUser")).Raw,
+		impersonated: jsonx.Embedded(top.Get("impersonatedUser")).Get("username").Str,
 		status:       jsonx.Embedded(top.Get("responseStatus")).Raw,
 		annotations:  jsonx.Embedded(top.Get("annotations")).Raw,
 		request:      body(top.Get("requestObject")),
@@ -90,19 +87,16 @@ func firstTime(top jsonx.Object, names ...string) time.Time {
 }
 
 // body drops the words that stand in for a body which was too large.
-func body(v gjson.Result) gjson.Result {
+func body(v gjson.Result) string {
 	if v = jsonx.Embedded(v); v.Type != gjson.JSON {
-		return gjson.Result{}
+		return ""
 	}
-	return v
+	return v.Raw
 }
 
 func (r *Record) complete(stage, uri string, ref gjson.Result) {
-	r.Unfinished = stage == "RequestReceived" || stage == "ResponseStarted"
 	r.userName = gjson.Get(r.user, "username").Str
 	r.code = cmp.Or(int(gjson.Get(r.status, "code").Int()), http.StatusOK)
-	path, query, _ := strings.Cut(uri, "?")
-	r.dryRun = strings.HasPrefix(query, "dryRun=All") || strings.Contains(query, "&dryRun=All")
 	for key, v := range jsonx.Members(ref) {
 		switch key {
 		case "apiGroup":
@@ -122,6 +116,14 @@ func (r *Record) complete(stage, uri string, ref gjson.Result) {
 			r.name = v.Str
 		}
 	}
+	r.place(stage, uri)
+}
+
+// place reads the stage, and from the URI what the record does not say otherwise.
+func (r *Record) place(stage, uri string) {
+	r.Unfinished = stage == "RequestReceived" || stage == "ResponseStarted"
+	path, query, _ := strings.Cut(uri, "?")
+	r.dryRun = strings.HasPrefix(query, "dryRun=All") || strings.Contains(query, "&dryRun=All")
 	if r.resource != "" {
 		return
 	}
@@ -169,8 +171,8 @@ func LogEntry(top jsonx.Object, payload gjson.Result) *Record {
 	r.dryRun = gjson.Get(r.annotations, `command\.gke\.io/dryRun`).Exists()
 	r.locate(p.Get("resourceName").Str)
 	r.code = httpStatus(gjson.Get(r.status, "code").Int(), r.verb)
-	if r.code >= http.StatusBadRequest && r.response.Get("kind").Str == "Status" {
-		r.code = cmp.Or(int(r.response.Get("code").Int()), r.code)
+	if r.code >= http.StatusBadRequest && gjson.Get(r.response, "kind").Str == "Status" {
+		r.code = cmp.Or(int(gjson.Get(r.response, "code").Int()), r.code)
 	}
 	return r
 }

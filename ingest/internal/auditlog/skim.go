@@ -2,6 +2,9 @@ package auditlog
 
 import (
 	"bytes"
+	"cmp"
+	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -25,32 +28,33 @@ const (
 )
 
 // Skim reads a line that an API server wrote itself. It reports false for one that is laid out in any other way,
-// is cut short, has lost a brace or runs into another record. Other damage within a value may go unnoticed.
+// is cut short, has lost a brace or runs into another record. Other damage goes unnoticed within a value that is
+// never read.
 func Skim(line string, r *Record) bool {
 	rest, ok := strings.CutPrefix(line, `{"kind":"Event","apiVersion":"audit.k8s.io/v1"`)
-	if !ok || find(rest, `"auditID":`, len(`"audit`), 64) >= 0 {
+	if !ok {
 		return false
 	}
 	if opened := strings.Count(line, "{"); opened != strings.Count(line, "}") || opened+strings.Count(line, "[") > jsonx.MaxDepth {
 		return false
 	}
 	c := cutter(rest)
-	*r = Record{skimmed: true, scratch: r.scratch[:0]}
+	*r = Record{skimmed: true}
 	level := c.text(`,"level":`)
 	r.ID = c.text(`,"auditID":`)
 	stage, uri := c.text(`,"stage":`), c.text(`,"requestURI":`)
 	r.verb = c.text(`,"verb":`)
-	r.user = c.before(userKey, find(string(c), addressesKey, len(`,"source`), 0))
-	if i := find(r.user, impersonateKey, len(`,"impersonated`), 0); i >= 0 {
-		r.user, r.impersonated = r.user[:i], r.user[i+len(impersonateKey):]
+	if !c.caller(r) || !c.object(r) {
+		return false
 	}
-	c.before(addressesKey, strings.Index(string(c), `"]`)+len(`"]`))
-	r.userAgent = c.text(`,"userAgent":`)
-	ref := c.before(`,"objectRef":`, strings.IndexByte(string(c), '}')+1)
-	r.status = c.status()
+	c.status(r)
 
 	// The bodies lie between here and the time. Either name may come again within them, as anybody can write a body.
-	bodies := c.before("", findOnly(string(c), receivedKey, len(`,"request`)))
+	end := findOnly(string(c), receivedKey, len(`,"request`))
+	if end < 0 {
+		return false
+	}
+	bodies := c.before("", end)
 	if at := findOnly(bodies, responseKey, len(`,"response`)); at >= 0 && level == "RequestResponse" {
 		bodies, r.response = bodies[:at], body(gjson.Parse(bodies[at+len(responseKey):]))
 	} else if at != absent {
@@ -63,11 +67,8 @@ func Skim(line string, r *Record) bool {
 	if strings.HasSuffix(string(c), `"}}`) {
 		r.annotations = c.before(`,"annotations":`, len(c)-1)
 	}
-	if c != "}" || ok != (bodies != "") || r.Time.IsZero() || r.verb == "" || !strings.HasSuffix(r.user, "}") {
-		return false
-	}
-	r.complete(stage, uri, gjson.Parse(ref))
-	return true
+	r.place(stage, uri)
+	return c == "}" && ok == (bodies != "") && !r.Time.IsZero() && r.verb != ""
 }
 
 // cutter is the rest of a line. Each method takes a member off its front, if that has the given key.
@@ -76,25 +77,58 @@ type cutter string
 // before takes the value that ends at an offset.
 func (c *cutter) before(key string, end int) string {
 	rest := string(*c)
-	if !strings.HasPrefix(rest, key) || end < len(key) {
+	if !strings.HasPrefix(rest, key) || end < len(key) || end > len(rest) {
 		return ""
 	}
 	*c = cutter(rest[end:])
 	return rest[len(key):end]
 }
 
+// caller takes the users, their addresses and their agent.
+func (c *cutter) caller(r *Record) bool {
+	r.user = c.before(userKey, find(string(*c), addressesKey, len(`,"source`), 0))
+	if i := find(r.user, impersonateKey, len(`,"impersonated`), 0); i >= 0 {
+		r.user, r.impersonated = r.user[:i], gjson.Get(r.user[i+len(impersonateKey):], "username").Str
+	}
+	user := cutter(r.user)
+	r.userName = user.text(`{"username":`)
+	c.before(addressesKey, strings.Index(string(*c), `"]`)+len(`"]`))
+	r.userAgent = c.text(`,"userAgent":`)
+	return r.userName != "" && strings.HasSuffix(r.user, "}")
+}
+
+// object takes the reference to the object, if there is one.
+func (c *cutter) object(r *Record) bool {
+	if r.resource = c.text(`,"objectRef":{"resource":`); r.resource == "" {
+		return true
+	}
+	r.namespace, r.name = c.text(`,"namespace":`), c.text(`,"name":`)
+	c.text(`,"uid":`)
+	r.group = c.text(`,"apiGroup":`)
+	version := c.text(`,"apiVersion":`)
+	c.text(`,"resourceVersion":`)
+	r.subresource = c.text(`,"subresource":`)
+	return c.before("", 1) == "}" && !strings.Contains(version, "/")
+}
+
 // status takes the response's status, which is short unless it tells of a failure.
-func (c *cutter) status() string {
-	const key, plain = `,"responseStatus":`, `,"responseStatus":{"metadata":{},"code":200}`
+func (c *cutter) status(r *Record) {
+	const key, plain = `,"responseStatus":`, `,"responseStatus":{"metadata":{},"code":`
 	rest := string(*c)
-	if len(rest) > len(plain) && strings.HasPrefix(rest, plain[:len(plain)-len("200}")]) && rest[len(plain)-1] == '}' {
-		return c.before(key, len(plain))
+	if end := len(plain) + len("200"); len(rest) > end && strings.HasPrefix(rest, plain) && rest[end] == '}' {
+		r.status = c.before(key, end+1)
+		r.code, _ = strconv.Atoi(rest[len(plain):end])
+	} else if strings.HasPrefix(rest, key) {
+		end := find(rest, receivedKey, len(`,"request`), 0)
+		for _, next := range [...]string{responseKey, requestKey} {
+			if at := find(rest[:max(0, end)], next, len(next)-len(`Object":`), 0); at >= 0 {
+				end = at
+			}
+		}
+		r.status = c.before(key, end)
+		r.code = int(gjson.Get(r.status, "code").Int())
 	}
-	if !strings.HasPrefix(rest, key) {
-		return ""
-	}
-	// gjson reads the rest of the line as if it were the members of an object.
-	return c.before(key, len(key)+len(gjson.Get("{"+rest[1:], "responseStatus").Raw))
+	r.code = cmp.Or(r.code, http.StatusOK)
 }
 
 func (c *cutter) text(key string) string {
@@ -142,7 +176,7 @@ func findOnly(text, key string, rare int) int {
 
 // withoutFieldSets returns a built-in object that an API server wrote, less the bulk of its managedFields. It
 // keeps the managers' names and times if asked to, but never those of status writes.
-func (r *Record) withoutFieldSets(object string, managers bool) string {
+func (r *Observer) withoutFieldSets(object string, managers bool) string {
 	const (
 		listKey  = `"managedFields":[`
 		entryKey = `{"manager":`
@@ -157,8 +191,7 @@ func (r *Record) withoutFieldSets(object string, managers bool) string {
 	if end == 0 || strings.IndexByte(object[start:end], '[') >= 0 {
 		return object
 	}
-	from := len(r.scratch)
-	out := append(r.scratch, object[:start]...)
+	out := append(r.scratch[:0], object[:start]...)
 	for list := object[start:end]; managers && list != ""; {
 		set, next := find(list, setKey, len(`,"fieldsType":"`), 0), len(list)
 		if set < 0 || !strings.HasPrefix(list, entryKey) {
@@ -173,5 +206,5 @@ func (r *Record) withoutFieldSets(object string, managers bool) string {
 		list = list[next:]
 	}
 	r.scratch = append(bytes.TrimSuffix(out, []byte(",")), object[end:]...)
-	return jsonx.View(r.scratch[from:])
+	return jsonx.View(r.scratch)
 }

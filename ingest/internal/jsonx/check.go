@@ -61,6 +61,19 @@ func (o Object) Has(name string) bool {
 	return false
 }
 
+// String encodes the object.
+func (o Object) String() string {
+	out := []byte{'{'}
+	for i, m := range o {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out, _ = jsontext.AppendQuote(out, m.Name) // Its one error is invalid UTF-8, which it replaces.
+		out = append(append(out, ':'), m.Raw...)
+	}
+	return View(append(out, '}'))
+}
+
 // Split cuts an object that is known to be valid into its members.
 func Split(v gjson.Result) Object {
 	if !v.IsObject() {

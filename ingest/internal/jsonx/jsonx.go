@@ -1,7 +1,8 @@
-// Package jsonx reads single values out of JSON without decoding the rest of it.
+// Package jsonx reads JSON without decoding it into Go values.
 //
-// Input is first checked and cut into members by a Checker. Its values are then read in place with gjson, so
-// every string points into the input until it is copied out.
+// A Checker validates input and cuts it into members, of which the few that an envelope needs are read in place
+// with gjson. An object of which most is read goes through a Parser, in one pass. Either way, strings point into
+// memory that is used again, until they are copied out.
 package jsonx
 
 import (

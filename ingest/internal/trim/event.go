@@ -25,34 +25,34 @@ func IsEvent(top jsonx.Object) bool {
 // Event trims an Event of either API at its latest repeat.
 func (d *Document) Event() (observation.Observation, error) {
 	top := d.top
-	about := top.Get("involvedObject", "regarding")
+	about := top.First("involvedObject", "regarding")
 	if !about.IsObject() {
 		return observation.Observation{}, ErrNotEvent
 	}
-	series, source := top.Get("series"), top.Get("source", "deprecatedSource")
-	last := jsonx.Time(top.Get("lastTimestamp", "deprecatedLastTimestamp"))
-	at := cmp.Or(jsonx.Time(series.Get("lastObservedTime")), last, jsonx.Time(top.Get("eventTime")),
-		d.firstTime(), jsonx.Time(d.meta.Get("creationTimestamp")))
+	series, source := top.Get("series"), top.First("source", "deprecatedSource")
+	last := top.First("lastTimestamp", "deprecatedLastTimestamp").Time()
+	at := cmp.Or(series.Get("lastObservedTime").Time(), last, top.Get("eventTime").Time(),
+		d.firstTime(), d.meta.Get("creationTimestamp").Time())
 	if at.IsZero() {
 		return observation.Observation{}, ErrNoTime
 	}
 	e := &observation.Event{
-		UID:      cmp.Or(jsonx.Text(d.meta.Get("uid")), d.eventName()),
+		UID:      cmp.Or(d.meta.Get("uid").Text(), d.eventName()),
 		Ref:      reference(about, ""),
 		Related:  reference(top.Get("related"), ""),
-		Warning:  top.Get("type").Str == "Warning",
-		Reason:   jsonx.Text(top.Get("reason")),
-		Message:  Message(strings.TrimPrefix(top.Get("message", "note").Str, "(combined from similar events): ")),
-		Count:    int(max(0, cmp.Or(series.Get("count").Int(), top.Get("count", "deprecatedCount").Int()))),
-		Node:     jsonx.Text(source.Get("host")),
-		Reporter: cmp.Or(jsonx.Text(source.Get("component")), jsonx.Text(top.Get("reportingComponent", "reportingController"))),
+		Warning:  top.Get("type").Str() == "Warning",
+		Reason:   top.Get("reason").Text(),
+		Message:  Message(strings.TrimPrefix(top.First("message", "note").Str(), "(combined from similar events): ")),
+		Count:    max(0, cmp.Or(series.Get("count").Int(), top.First("count", "deprecatedCount").Int())),
+		Node:     source.Get("host").Text(),
+		Reporter: cmp.Or(source.Get("component").Text(), top.First("reportingComponent", "reportingController").Text()),
 	}
 	// A last time without a first one is the mark of an export that removes counts.
 	if e.Count == 0 && (last.IsZero() || !d.firstTime().IsZero()) {
 		e.Count = 1
 	}
 	if e.Node == "" && e.Reporter == "kubelet" {
-		e.Node = jsonx.Text(top.Get("reportingInstance"))
+		e.Node = top.Get("reportingInstance").Text()
 	}
 	return d.event(e, at), nil
 }
@@ -69,7 +69,7 @@ func (d *Document) FirstRepeat(latest observation.Observation) (observation.Obse
 }
 
 func (d *Document) firstTime() time.Time {
-	return cmp.Or(jsonx.Time(d.top.Get("firstTimestamp", "deprecatedFirstTimestamp")), jsonx.Time(d.top.Get("eventTime")))
+	return cmp.Or(d.top.First("firstTimestamp", "deprecatedFirstTimestamp").Time(), d.top.Get("eventTime").Time())
 }
 
 // eventName identifies an Event in every form: the request that creates one has its name, but no UID yet.
@@ -77,10 +77,10 @@ func (d *Document) eventName() string {
 	if d.Ref.Name != "" {
 		return d.Ref.Namespace + "/" + d.Ref.Name
 	}
-	if uid := jsonx.Text(d.meta.Get("uid")); uid != "" {
+	if uid := d.meta.Get("uid").Text(); uid != "" {
 		return uid
 	}
-	return reference(d.top.Get("involvedObject", "regarding"), "").String() + "/" + jsonx.Text(d.top.Get("reason"))
+	return reference(d.top.First("involvedObject", "regarding"), "").String() + "/" + d.top.Get("reason").Text()
 }
 
 func (d *Document) event(e *observation.Event, at time.Time) observation.Observation {

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
 )
@@ -83,11 +81,11 @@ func (f *flattener) push(key string, bracket bool) int {
 }
 
 // root flattens one top-level member of an object, if it is intent.
-func (f *flattener) root(key string, v gjson.Result) {
+func (f *flattener) root(key string, v *jsonx.Node) {
 	switch key {
 	case "apiVersion", "kind", "status":
 	case "metadata":
-		for name, member := range jsonx.Members(v) {
+		for name, member := range v.Members() {
 			f.metadata(name, member)
 		}
 	default:
@@ -95,7 +93,7 @@ func (f *flattener) root(key string, v gjson.Result) {
 	}
 }
 
-func (f *flattener) metadata(key string, v gjson.Result) {
+func (f *flattener) metadata(key string, v *jsonx.Node) {
 	if key == "labels" || key == "annotations" {
 		mark := f.push("metadata", false)
 		f.member(position{key: "metadata", level: 1}, key, v)
@@ -111,15 +109,15 @@ type position struct {
 }
 
 // enter steps into a member. It reports false for one that is left out.
-func (f *flattener) enter(at position, key string, v gjson.Result) (position, bool) {
-	if key == "@type" || (f.patch && strings.HasPrefix(key, "$")) || (at.zone == annotations && bookkeeping(key, v.Str)) {
+func (f *flattener) enter(at position, key string, v *jsonx.Node) (position, bool) {
+	if key == "@type" || (f.patch && strings.HasPrefix(key, "$")) || (at.zone == annotations && bookkeeping(key, v.Str())) {
 		return at, false
 	}
-	next := position{key: key, zone: at.zone.below(key, v.Exists() && v.Type != gjson.JSON), level: at.level + 1}
+	next := position{key: key, zone: at.zone.below(key, v.IsScalar()), level: at.level + 1}
 	switch {
 	case f.plain && at.level == 0 && (key == "data" || key == "binaryData"):
 		next.zone = verbatim
-	case at.zone == annotations && quotesVariables(v.Str):
+	case at.zone == annotations && quotesVariables(v.Str()):
 		next.zone = hidden
 	}
 	return next, true
@@ -136,7 +134,7 @@ func (at position) bracketed(key string) bool {
 	return at.zone == keyed || at.zone == annotations || at.zone == environment
 }
 
-func (f *flattener) member(at position, key string, v gjson.Result) {
+func (f *flattener) member(at position, key string, v *jsonx.Node) {
 	if next, ok := f.enter(at, key, v); ok && !f.full() {
 		mark := f.push(key, at.bracketed(key))
 		f.value(next, v)
@@ -144,11 +142,11 @@ func (f *flattener) member(at position, key string, v gjson.Result) {
 	}
 }
 
-func (f *flattener) value(at position, v gjson.Result) {
+func (f *flattener) value(at position, v *jsonx.Node) {
 	switch {
-	case v.Type == gjson.Null:
+	case v.IsNull():
 		f.remove()
-	case v.Type != gjson.JSON:
+	case v.IsScalar():
 		f.scalar(at.zone, v)
 	case at.level >= f.depth:
 		f.leaf(at, v)
@@ -165,13 +163,13 @@ func (f *flattener) remove() {
 	}
 }
 
-func (f *flattener) object(at position, v gjson.Result) {
+func (f *flattener) object(at position, v *jsonx.Node) {
 	empty := true
-	for key, member := range jsonx.Members(v) {
-		if f.patch && key == "$patch" && member.Str == "delete" {
+	for key, member := range v.Members() {
+		if f.patch && key == "$patch" && member.Str() == "delete" {
 			f.remove()
 		}
-		empty = empty && (key == "@type" || (member.Type == gjson.Null && !f.patch))
+		empty = empty && (key == "@type" || (member.IsNull() && !f.patch))
 		f.member(at, key, member)
 	}
 	if empty && emptyMatters(at) {
@@ -188,11 +186,8 @@ func emptyMatters(at position) bool {
 	return at.zone == open
 }
 
-func (f *flattener) scalar(z zone, v gjson.Result) {
-	text, limit := v.Str, maxValue
-	if v.Type != gjson.String {
-		text = literal(v)
-	}
+func (f *flattener) scalar(z zone, v *jsonx.Node) {
+	text, limit := v.Scalar(), maxValue
 	if z == verbatim {
 		limit = maxText
 	}
@@ -216,14 +211,14 @@ func (f *flattener) secret(text string) {
 }
 
 // list flattens a list item by item if all its items have names, and as one leaf otherwise.
-func (f *flattener) list(at position, v gjson.Result) {
+func (f *flattener) list(at position, v *jsonx.Node) {
 	type named struct {
 		name string
-		item gjson.Result
+		item *jsonx.Node
 	}
 	var items []named
-	for item := range jsonx.Items(v) {
-		if f.patch && item.Get(`\$patch`).Str == "replace" {
+	for item := range v.Items() {
+		if f.patch && item.Get("$patch").Str() == "replace" {
 			continue
 		}
 		name, ok := itemName(at.key, item)
@@ -254,11 +249,11 @@ func nameKey(list string) string {
 	return "name"
 }
 
-func itemName(list string, item gjson.Result) (string, bool) {
+func itemName(list string, item *jsonx.Node) (string, bool) {
 	if !item.IsObject() {
 		return "", false
 	}
-	name := item.Get(nameKey(list)).Str
+	name := item.Get(nameKey(list)).Str()
 	if name == "" && list == "tolerations" {
 		return "*", true
 	}
@@ -266,18 +261,18 @@ func itemName(list string, item gjson.Result) (string, bool) {
 }
 
 // item flattens a named item. The name is in the path, and is a field too only where there is no other.
-func (f *flattener) item(list position, name string, v gjson.Result) {
+func (f *flattener) item(list position, name string, v *jsonx.Node) {
 	mark, before := f.push(name, true), len(f.fields)
 	at := position{zone: list.zone.item(), level: list.level + 1}
-	for key, member := range jsonx.Members(v) {
-		if f.patch && key == "$patch" && member.Str == "delete" {
+	for key, member := range v.Members() {
+		if f.patch && key == "$patch" && member.Str() == "delete" {
 			f.remove()
 		} else if key != nameKey(list.key) {
 			f.member(at, key, member)
 		}
 	}
 	if len(f.fields) == before {
-		f.member(at, nameKey(list.key), gjson.Result{Type: gjson.String, Str: name})
+		f.member(at, nameKey(list.key), jsonx.String(name))
 	}
 	f.path = f.path[:mark]
 }

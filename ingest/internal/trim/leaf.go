@@ -2,23 +2,20 @@ package trim
 
 import (
 	"cmp"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
 
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 )
 
-// maxLeafDepth bounds the passes over one value, as each level of nesting costs one.
+// maxLeafDepth is the level below which all counts as secret. It lies above that at which jsonx stops parsing.
 const maxLeafDepth = 32
 
 // leaf adds a whole object or list as one field of compact JSON with sorted names. If any part of it is
 // secret, all of it becomes one digest: a digest inside JSON would not be known for one.
-func (f *flattener) leaf(at position, v gjson.Result) {
+func (f *flattener) leaf(at position, v *jsonx.Node) {
 	w := leafWriter{f: f}
 	w.write(at, v)
 	if w.secret || len(w.out) > maxValue {
@@ -34,25 +31,22 @@ type leafWriter struct {
 	secret bool
 }
 
-func (w *leafWriter) write(at position, v gjson.Result) {
+func (w *leafWriter) write(at position, v *jsonx.Node) {
+	w.secret = w.secret || at.level > maxLeafDepth
 	switch {
-	case v.Type != gjson.JSON:
+	case v.IsScalar():
 		w.scalar(at.zone, v)
-	case at.level > maxLeafDepth:
-		value := jsontext.Value(v.Raw)
-		_ = value.Canonicalize(jsonx.Lenient()...) // It was valid, and stays as it is otherwise.
-		w.out, w.secret = append(w.out, value...), true
 	case v.IsArray():
 		w.out = append(w.out, '[')
 		previous := ""
-		for item := range jsonx.Items(v) {
+		for item := range v.Items() {
 			next := position{zone: at.zone.item(), level: at.level + 1}
-			if strings.HasPrefix(previous, "-") && !strings.HasPrefix(item.Str, "$") && !strings.HasPrefix(item.Str, "-") && secretFlag.MatchString(previous) {
+			if strings.HasPrefix(previous, "-") && !strings.HasPrefix(item.Str(), "$") && !strings.HasPrefix(item.Str(), "-") && secretFlag.MatchString(previous) {
 				next.zone = hidden
 			}
 			w.comma()
 			w.write(next, item)
-			previous = item.Str
+			previous = item.Str()
 		}
 		w.out = append(w.out, ']')
 	default:
@@ -60,29 +54,35 @@ func (w *leafWriter) write(at position, v gjson.Result) {
 	}
 }
 
-func (w *leafWriter) scalar(z zone, v gjson.Result) {
-	if z.hides() || holdsCredential(v.Str) {
+func (w *leafWriter) scalar(z zone, v *jsonx.Node) {
+	if z.hides() || holdsCredential(v.Str()) {
 		w.secret = true
-		w.f.secret(v.Str)
+		w.f.secret(v.Str())
 	}
-	if v.Type == gjson.String {
-		w.quote(v.Str)
+	if v.IsString() {
+		w.quote(v.Str())
 	} else {
-		w.out = append(w.out, literal(v)...)
+		w.out = append(w.out, v.Scalar()...)
 	}
 }
 
-func (w *leafWriter) object(at position, v gjson.Result) {
-	members := jsonx.Split(v)
-	slices.SortStableFunc(members, func(a, b jsonx.Member) int { return cmp.Compare(a.Name, b.Name) })
+func (w *leafWriter) object(at position, v *jsonx.Node) {
+	type member struct {
+		name  string
+		value *jsonx.Node
+	}
+	members := make([]member, 0, 8)
+	for name, value := range v.Members() {
+		members = append(members, member{name, value})
+	}
+	slices.SortStableFunc(members, func(a, b member) int { return cmp.Compare(a.name, b.name) })
 	w.out = append(w.out, '{')
 	for _, m := range members {
-		value := gjson.Parse(m.Raw)
-		if next, ok := w.f.enter(at, m.Name, value); ok && value.Type != gjson.Null {
+		if next, ok := w.f.enter(at, m.name, m.value); ok && !m.value.IsNull() {
 			w.comma()
-			w.quote(m.Name)
+			w.quote(m.name)
 			w.out = append(w.out, ':')
-			w.write(next, value)
+			w.write(next, m.value)
 		}
 	}
 	w.out = append(w.out, '}')
@@ -96,15 +96,4 @@ func (w *leafWriter) comma() {
 
 func (w *leafWriter) quote(s string) {
 	w.out, _ = jsontext.AppendQuote(w.out, s) // Its one error is invalid UTF-8, which it replaces.
-}
-
-// literal spells a number, a boolean or null in one way: exports write 3 as 3.0, and 1000000 as 1e+06.
-func literal(v gjson.Result) string {
-	if v.Type != gjson.Number || !strings.ContainsAny(v.Raw, ".eE") {
-		return v.Raw
-	}
-	if v.Num == math.Trunc(v.Num) && math.Abs(v.Num) < 1e21 {
-		return strconv.FormatFloat(v.Num, 'f', -1, 64)
-	}
-	return strconv.FormatFloat(v.Num, 'g', -1, 64)
 }

@@ -3,10 +3,9 @@ package trim
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strconv"
-
-	"github.com/tidwall/gjson"
 
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
@@ -21,35 +20,35 @@ var (
 // maxList bounds each list and map of an object other than its intent and its endpoints.
 const maxList = 128
 
-// Document is an object that is cut into its parts and no further.
+// Document is an object that is parsed and not yet trimmed.
 type Document struct {
 	// Ref lacks what the JSON lacks, and may be completed before the document is trimmed.
 	Ref observation.Ref
 
-	top, meta jsonx.Object
+	top, meta *jsonx.Node
 }
 
 // Open finds the parts of an object.
-func Open(top jsonx.Object) Document {
-	d := Document{top: top, meta: jsonx.Split(top.Get("metadata"))}
+func Open(top *jsonx.Node) Document {
+	d := Document{top: top, meta: top.Get("metadata")}
 	d.Ref = observation.Ref{
-		Group:     groupOf(top.Get("apiVersion").Str),
-		Kind:      jsonx.Text(top.Get("kind")),
-		Namespace: jsonx.Text(d.meta.Get("namespace")),
-		Name:      jsonx.Text(d.meta.Get("name")),
+		Group:     groupOf(top.Get("apiVersion").Str()),
+		Kind:      top.Get("kind").Text(),
+		Namespace: d.meta.Get("namespace").Text(),
+		Name:      d.meta.Get("name").Text(),
 	}
 	return d
 }
 
-// Get returns a top-level member.
-func (d *Document) Get(name string) gjson.Result { return d.top.Get(name) }
+// Get follows a path from the top.
+func (d *Document) Get(path ...string) *jsonx.Node { return d.top.Get(path...) }
 
 // Prefix is what a generated name will start with.
-func (d *Document) Prefix() string { return jsonx.Text(d.meta.Get("generateName")) }
+func (d *Document) Prefix() string { return d.meta.Get("generateName").Text() }
 
 // Version is the resource version, or zero.
 func (d *Document) Version() uint64 {
-	version, err := strconv.ParseUint(d.meta.Get("resourceVersion").String(), 10, 64)
+	version, err := strconv.ParseUint(d.meta.Get("resourceVersion").Scalar(), 10, 64)
 	if err != nil {
 		return 0
 	}
@@ -58,14 +57,14 @@ func (d *Document) Version() uint64 {
 
 // Held reports whether a grace period or a finalizer keeps the object after a delete.
 func (d *Document) Held() bool {
-	return d.meta.Get("deletionGracePeriodSeconds").Int() > 0 || d.meta.Get("finalizers").Get("0").Exists() ||
-		(d.Ref.Kind == "Namespace" && d.top.Get("spec").Get("finalizers.0").Exists())
+	return d.meta.Get("deletionGracePeriodSeconds").Int() > 0 || d.meta.Get("finalizers", "0") != nil ||
+		(d.Ref.Kind == "Namespace" && d.top.Get("spec", "finalizers", "0") != nil)
 }
 
 // Owner is the controlling owner, or zero.
 func (d *Document) Owner() observation.Ref {
-	for owner := range jsonx.Items(d.meta.Get("ownerReferences")) {
-		if owner.Get("controller").Type == gjson.True {
+	for owner := range d.meta.Get("ownerReferences").Items() {
+		if owner.Get("controller").Bool() {
 			return reference(owner, d.Ref.Namespace)
 		}
 	}
@@ -73,18 +72,18 @@ func (d *Document) Owner() observation.Ref {
 }
 
 // reference reads an object reference. One that names no namespace is in the given one.
-func reference(v gjson.Result, namespace string) observation.Ref {
+func reference(v *jsonx.Node, namespace string) observation.Ref {
 	ref := observation.Ref{Namespace: namespace}
-	for key, member := range jsonx.Members(v) {
+	for key, member := range v.Members() {
 		switch key {
 		case "apiVersion":
-			ref.Group = groupOf(member.Str)
+			ref.Group = groupOf(member.Str())
 		case "kind":
-			ref.Kind = jsonx.Text(member)
+			ref.Kind = member.Text()
 		case "name":
-			ref.Name = jsonx.Text(member)
+			ref.Name = member.Text()
 		case "namespace":
-			ref.Namespace = cmp.Or(jsonx.Text(member), namespace)
+			ref.Namespace = cmp.Or(member.Text(), namespace)
 		}
 	}
 	if ClusterScoped(ref.Group, ref.Kind) {
@@ -103,10 +102,10 @@ func (d *Document) identify() (*observation.Object, error) {
 	}
 	o := &observation.Object{
 		Ref:         d.Ref,
-		UID:         jsonx.Text(d.meta.Get("uid")),
+		UID:         d.meta.Get("uid").Text(),
 		Version:     d.Version(),
-		Created:     jsonx.Time(d.meta.Get("creationTimestamp")),
-		Terminating: d.meta.Get("deletionTimestamp").Exists(),
+		Created:     d.meta.Get("creationTimestamp").Time(),
+		Terminating: d.meta.Get("deletionTimestamp") != nil,
 		Owner:       d.Owner(),
 	}
 	status := d.top.Get("status")
@@ -144,13 +143,8 @@ func (t *Trimmer) Object(d *Document) (*observation.Object, error) {
 }
 
 func (d *Document) intent(f *flattener) {
-	for _, m := range d.meta {
-		f.metadata(m.Name, gjson.Parse(m.Raw))
-	}
-	for _, m := range d.top {
-		if m.Name != "metadata" {
-			f.root(m.Name, gjson.Parse(m.Raw))
-		}
+	for key, member := range d.top.Members() {
+		f.root(key, member)
 	}
 }
 
@@ -167,35 +161,35 @@ func hasIntent(o *observation.Object) bool {
 	return true
 }
 
-func labels(v gjson.Result) map[string]string {
-	members := jsonx.Split(v)
-	if len(members) == 0 {
+func labels(v *jsonx.Node) map[string]string {
+	if v.Len() == 0 {
 		return nil
 	}
-	if len(members) > 2*maxList {
-		slices.SortFunc(members, func(a, b jsonx.Member) int { return cmp.Compare(a.Name, b.Name) })
-		members = members[:2*maxList]
+	all := make(map[string]string, v.Len())
+	for key, value := range v.Members() {
+		all[jsonx.Clip(key, jsonx.MaxName)] = value.Text()
 	}
-	all := make(map[string]string, len(members))
-	for _, m := range members {
-		all[jsonx.Clip(m.Name, jsonx.MaxName)] = jsonx.Text(gjson.Parse(m.Raw))
+	if len(all) > 2*maxList {
+		for _, key := range slices.Sorted(maps.Keys(all))[2*maxList:] {
+			delete(all, key)
+		}
 	}
 	return all
 }
 
-func managers(v gjson.Result) []observation.Manager {
+func managers(v *jsonx.Node) []observation.Manager {
 	var all []observation.Manager
-	for entry := range jsonx.Items(v) {
+	for entry := range v.Items() {
 		var manager observation.Manager
 		status := false
-		for key, member := range jsonx.Members(entry) {
+		for key, member := range entry.Members() {
 			switch key {
 			case "manager":
-				manager.Name = jsonx.Text(member)
+				manager.Name = member.Text()
 			case "time":
-				manager.Time = jsonx.Time(member)
+				manager.Time = member.Time()
 			case "subresource":
-				status = member.Str == "status"
+				status = member.Str() == "status"
 			}
 		}
 		if !status && manager.Name != "" {

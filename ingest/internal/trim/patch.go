@@ -3,43 +3,41 @@ package trim
 import (
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
 )
 
 // Patch returns what a merge, strategic, apply or JSON patch of ref asks to set.
-func (t *Trimmer) Patch(ref observation.Ref, patch gjson.Result) []observation.Field {
+func (t *Trimmer) Patch(ref observation.Ref, patch *jsonx.Node) []observation.Field {
 	if IsSecret(ref) {
 		return nil
 	}
 	return t.flatten(flattener{patch: true, plain: t.keepsText(ref)}, func(f *flattener) { f.request(patch) })
 }
 
-func (f *flattener) request(body gjson.Result) {
-	for key, member := range jsonx.Members(body) {
+func (f *flattener) request(body *jsonx.Node) {
+	for key, member := range body.Members() {
 		f.root(key, member)
 	}
-	for operation := range jsonx.Items(body) {
+	for operation := range body.Items() {
 		f.operation(operation)
 		f.path = f.path[:0]
 	}
 }
 
 // operation flattens one step of a JSON Patch. Items keep their index unless the new value names them.
-func (f *flattener) operation(operation gjson.Result) {
+func (f *flattener) operation(operation *jsonx.Node) {
 	value := operation.Get("value")
-	switch operation.Get("op").Str {
+	switch operation.Get("op").Str() {
 	case "add", "replace":
 	case "remove":
-		value = gjson.Result{}
+		value = nil
 	case "copy", "move":
-		value = gjson.Result{Type: gjson.String, Str: "(from " + operation.Get("from").Str + ")"}
+		value = jsonx.String("(from " + operation.Get("from").Str() + ")")
 	default:
 		return
 	}
-	steps := strings.SplitN(operation.Get("path").Str, "/", maxLeafDepth)[1:]
+	steps := strings.SplitN(operation.Get("path").Str(), "/", maxLeafDepth)[1:]
 	switch {
 	case len(steps) == 0:
 		if value.IsObject() {
@@ -58,7 +56,7 @@ func (f *flattener) operation(operation gjson.Result) {
 }
 
 // follow walks a JSON Pointer, so that the value at its end is treated as it would be in a whole object.
-func (f *flattener) follow(at position, steps []string, value gjson.Result) {
+func (f *flattener) follow(at position, steps []string, value *jsonx.Node) {
 	for i, step := range steps {
 		step = strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")
 		last := i == len(steps)-1
@@ -71,7 +69,7 @@ func (f *flattener) follow(at position, steps []string, value gjson.Result) {
 			at = position{zone: at.zone.item(), level: at.level + 1}
 			continue
 		}
-		var member gjson.Result
+		var member *jsonx.Node
 		if last {
 			member = value
 		}

@@ -6,18 +6,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
 )
 
-func (t *Trimmer) template(v gjson.Result, namespace string) *observation.Pod {
+func (t *Trimmer) template(v *jsonx.Node, namespace string) *observation.Pod {
 	if !v.IsObject() {
 		return nil
 	}
 	p := pod(v.Get("spec"), namespace)
-	p.Labels = labels(v.Get("metadata.labels"))
+	p.Labels = labels(v.Get("metadata", "labels"))
 	p.Digest = t.templateDigest(v)
 	return p
 }
@@ -29,8 +27,8 @@ type remembered struct {
 }
 
 // templateDigest remembers recent answers, as each step of a rollout writes the same template again.
-func (t *Trimmer) templateDigest(v gjson.Result) string {
-	hash := maphash.String(t.seed, v.Raw)
+func (t *Trimmer) templateDigest(v *jsonx.Node) string {
+	hash := maphash.Bytes(t.seed, v.Append(make([]byte, 0, 2<<10)))
 	slot := &t.templates[hash%uint64(len(t.templates))]
 	if known := slot.Load(); known != nil && known.hash == hash {
 		return known.digest
@@ -52,19 +50,19 @@ type podReader struct {
 	namespace string
 }
 
-func pod(spec gjson.Result, namespace string) *observation.Pod {
+func pod(spec *jsonx.Node, namespace string) *observation.Pod {
 	p := podReader{namespace: namespace}
-	var containers, initContainers, account, oldAccount gjson.Result
-	for key, v := range jsonx.Members(spec) {
+	var containers, initContainers, account, oldAccount *jsonx.Node
+	for key, v := range spec.Members() {
 		switch key {
 		case "nodeName":
-			p.Node = jsonx.Text(v)
+			p.Node = v.Text()
 		case "serviceAccountName":
 			account = v
 		case "serviceAccount":
 			oldAccount = v
 		case "priorityClassName":
-			p.PriorityClass = jsonx.Text(v)
+			p.PriorityClass = v.Text()
 		case "containers":
 			containers = v
 		case "initContainers":
@@ -72,11 +70,11 @@ func pod(spec gjson.Result, namespace string) *observation.Pod {
 		case "volumes":
 			p.volumes(v)
 		case "imagePullSecrets":
-			for secret := range jsonx.Items(v) {
+			for secret := range v.Items() {
 				p.use("Secret", secret.Get("name"))
 			}
 		case "nodeSelector":
-			for label := range jsonx.Members(v) {
+			for label := range v.Members() {
 				p.NodeLabels = distinct(p.NodeLabels, jsonx.Clip(label, jsonx.MaxName))
 			}
 		case "affinity":
@@ -85,7 +83,7 @@ func pod(spec gjson.Result, namespace string) *observation.Pod {
 			p.nodeLabels(v, "topologyKey")
 		}
 	}
-	p.ServiceAccount = cmp.Or(jsonx.Text(account), jsonx.Text(oldAccount), "default")
+	p.ServiceAccount = cmp.Or(account.Text(), oldAccount.Text(), "default")
 	p.containers(containers)
 	p.containers(initContainers)
 	slices.Sort(p.NodeLabels)
@@ -95,37 +93,37 @@ func pod(spec gjson.Result, namespace string) *observation.Pod {
 	return &p.Pod
 }
 
-func (p *podReader) use(kind string, name gjson.Result) {
-	if name.Str != "" && (kind != "ConfigMap" || name.Str != "kube-root-ca.crt") {
-		p.Uses = distinct(p.Uses, observation.Ref{Kind: kind, Namespace: p.namespace, Name: jsonx.Text(name)})
+func (p *podReader) use(kind string, name *jsonx.Node) {
+	if name.Str() != "" && (kind != "ConfigMap" || name.Str() != "kube-root-ca.crt") {
+		p.Uses = distinct(p.Uses, observation.Ref{Kind: kind, Namespace: p.namespace, Name: name.Text()})
 	}
 }
 
-func (p *podReader) containers(list gjson.Result) {
-	for container := range jsonx.Items(list) {
-		for key, v := range jsonx.Members(container) {
+func (p *podReader) containers(list *jsonx.Node) {
+	for container := range list.Items() {
+		for key, v := range container.Members() {
 			switch key {
 			case "image":
-				p.Images = distinct(p.Images, jsonx.Text(v))
+				p.Images = distinct(p.Images, v.Text())
 			case "env":
-				for variable := range jsonx.Items(v) {
+				for variable := range v.Items() {
 					from := variable.Get("valueFrom")
-					p.use("ConfigMap", from.Get("configMapKeyRef.name"))
-					p.use("Secret", from.Get("secretKeyRef.name"))
+					p.use("ConfigMap", from.Get("configMapKeyRef", "name"))
+					p.use("Secret", from.Get("secretKeyRef", "name"))
 				}
 			case "envFrom":
-				for from := range jsonx.Items(v) {
-					p.use("ConfigMap", from.Get("configMapRef.name"))
-					p.use("Secret", from.Get("secretRef.name"))
+				for from := range v.Items() {
+					p.use("ConfigMap", from.Get("configMapRef", "name"))
+					p.use("Secret", from.Get("secretRef", "name"))
 				}
 			}
 		}
 	}
 }
 
-func (p *podReader) volumes(list gjson.Result) {
-	for volume := range jsonx.Items(list) {
-		for key, v := range jsonx.Members(volume) {
+func (p *podReader) volumes(list *jsonx.Node) {
+	for volume := range list.Items() {
+		for key, v := range volume.Members() {
 			switch key {
 			case "configMap":
 				p.use("ConfigMap", v.Get("name"))
@@ -134,26 +132,26 @@ func (p *podReader) volumes(list gjson.Result) {
 			case "persistentVolumeClaim":
 				p.use("PersistentVolumeClaim", v.Get("claimName"))
 			case "projected":
-				for source := range jsonx.Items(v.Get("sources")) {
-					p.use("ConfigMap", source.Get("configMap.name"))
-					p.use("Secret", source.Get("secret.name"))
+				for source := range v.Get("sources").Items() {
+					p.use("ConfigMap", source.Get("configMap", "name"))
+					p.use("Secret", source.Get("secret", "name"))
 				}
 			}
 		}
 	}
 }
 
-func (p *podReader) affinity(v gjson.Result) {
+func (p *podReader) affinity(v *jsonx.Node) {
 	const required = "requiredDuringSchedulingIgnoredDuringExecution"
-	for term := range jsonx.Items(v.Get("nodeAffinity." + required + ".nodeSelectorTerms")) {
+	for term := range v.Get("nodeAffinity", required, "nodeSelectorTerms").Items() {
 		p.nodeLabels(term.Get("matchExpressions"), "key")
 	}
-	p.nodeLabels(v.Get("podAffinity."+required), "topologyKey")
-	p.nodeLabels(v.Get("podAntiAffinity."+required), "topologyKey")
+	p.nodeLabels(v.Get("podAffinity", required), "topologyKey")
+	p.nodeLabels(v.Get("podAntiAffinity", required), "topologyKey")
 }
 
-func (p *podReader) nodeLabels(list gjson.Result, key string) {
-	for item := range jsonx.Items(list) {
-		p.NodeLabels = distinct(p.NodeLabels, jsonx.Text(item.Get(key)))
+func (p *podReader) nodeLabels(list *jsonx.Node, key string) {
+	for item := range list.Items() {
+		p.NodeLabels = distinct(p.NodeLabels, item.Get(key).Text())
 	}
 }

@@ -1,5 +1,4 @@
 // Package trim cuts Kubernetes objects, patches and Events down to observations, and hides what may be secret.
-// All JSON given to it has been checked by jsonx.
 package trim
 
 import (
@@ -11,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-
-	"github.com/tidwall/gjson"
 
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
@@ -215,7 +212,7 @@ func unquote(text string) string {
 
 // Failure bounds the message of a failed write, and takes out what it quotes of the request: whole objects,
 // and any value that would be hidden in the object itself.
-func (t *Trimmer) Failure(ref observation.Ref, text string, request gjson.Result) string {
+func (t *Trimmer) Failure(ref observation.Ref, text string, request *jsonx.Node) string {
 	// These are the API server's own words about a webhook or a quota, and hold nothing of the body.
 	if strings.Contains(text, "failed calling webhook") || strings.Contains(text, "exceeded quota") {
 		return jsonx.Clip(text, maxMessage)
@@ -236,7 +233,7 @@ func (t *Trimmer) Failure(ref observation.Ref, text string, request gjson.Result
 }
 
 // secrets lists the hidden values of a request, longest first.
-func (t *Trimmer) secrets(ref observation.Ref, request gjson.Result) []string {
+func (t *Trimmer) secrets(ref observation.Ref, request *jsonx.Node) []string {
 	var found []string
 	f := flattener{t: t, patch: true, depth: maxPathDepth, plain: t.keepsText(ref), onSecret: func(value string) {
 		if len(value) >= minQuoted && len(found) < maxQuoted {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
 )
@@ -17,15 +15,15 @@ const (
 	maxSelector  = 2 << 10
 )
 
-func replicas(kind string, spec, status gjson.Result) *int {
+func replicas(kind string, spec, status *jsonx.Node) *int {
 	switch kind {
 	case "Deployment", "StatefulSet", "ReplicaSet", "ReplicationController":
-		if n := spec.Get("replicas"); n.Type != gjson.Null {
-			return new(int(n.Int()))
+		if n := spec.Get("replicas"); !n.IsNull() {
+			return new(n.Int())
 		}
 	case "DaemonSet":
-		if n := status.Get("desiredNumberScheduled"); n.Type != gjson.Null {
-			return new(int(n.Int()))
+		if n := status.Get("desiredNumberScheduled"); !n.IsNull() {
+			return new(n.Int())
 		}
 	}
 	return nil
@@ -40,11 +38,11 @@ func (t *Trimmer) spec(d *Document, out *observation.Spec) {
 	case "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job":
 		out.Pod = t.template(spec.Get("template"), namespace)
 	case "CronJob":
-		out.Pod = t.template(spec.Get("jobTemplate.spec.template"), namespace)
+		out.Pod = t.template(spec.Get("jobTemplate", "spec", "template"), namespace)
 	case "Node":
 		out.Unschedulable = spec.Get("unschedulable").Bool()
-		for taint := range jsonx.Items(spec.Get("taints")) {
-			out.Taints = distinct(out.Taints, jsonx.Text(taint.Get("key")))
+		for taint := range spec.Get("taints").Items() {
+			out.Taints = distinct(out.Taints, taint.Get("key").Text())
 		}
 	case "Service":
 		service(spec, out)
@@ -57,7 +55,7 @@ func (t *Trimmer) spec(d *Document, out *observation.Spec) {
 			out.Selector = new(selector(v))
 		}
 	case "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration":
-		for entry := range jsonx.Items(d.top.Get("webhooks")) {
+		for entry := range d.top.Get("webhooks").Items() {
 			out.Webhooks = bounded(out.Webhooks, webhook(entry))
 		}
 	case "HorizontalPodAutoscaler":
@@ -68,7 +66,7 @@ func (t *Trimmer) spec(d *Document, out *observation.Spec) {
 		if role := d.top.Get("roleRef"); role.IsObject() {
 			out.Targets = []observation.Ref{reference(role, namespace)}
 		}
-		for subject := range jsonx.Items(d.top.Get("subjects")) {
+		for subject := range d.top.Get("subjects").Items() {
 			if ref := reference(subject, namespace); ref.Kind == "ServiceAccount" {
 				out.Targets = distinct(out.Targets, ref)
 			}
@@ -76,14 +74,14 @@ func (t *Trimmer) spec(d *Document, out *observation.Spec) {
 	}
 }
 
-func service(spec gjson.Result, out *observation.Spec) {
+func service(spec *jsonx.Node, out *observation.Spec) {
 	s := &observation.Service{
-		Type:                  cmp.Or(jsonx.Text(spec.Get("type")), "ClusterIP"),
-		ExternalTrafficPolicy: jsonx.Text(spec.Get("externalTrafficPolicy")),
+		Type:                  cmp.Or(spec.Get("type").Text(), "ClusterIP"),
+		ExternalTrafficPolicy: spec.Get("externalTrafficPolicy").Text(),
 	}
-	for _, ip := range append([]gjson.Result{spec.Get("clusterIP")}, spec.Get("clusterIPs").Array()...) {
-		if ip.Str != "None" {
-			s.ClusterIPs = distinct(s.ClusterIPs, jsonx.Text(ip))
+	for _, ip := range slices.AppendSeq([]*jsonx.Node{spec.Get("clusterIP")}, spec.Get("clusterIPs").Items()) {
+		if ip.Str() != "None" {
+			s.ClusterIPs = distinct(s.ClusterIPs, ip.Text())
 		}
 	}
 	out.Service = s
@@ -93,19 +91,19 @@ func service(spec gjson.Result, out *observation.Spec) {
 	}
 }
 
-func endpoints(list gjson.Result) []observation.Endpoint {
+func endpoints(list *jsonx.Node) []observation.Endpoint {
 	var all []observation.Endpoint
-	for entry := range jsonx.Items(list) {
+	for entry := range list.Items() {
 		if len(all) == maxEndpoints {
 			break
 		}
 		endpoint := observation.Endpoint{Ready: true}
-		for key, member := range jsonx.Members(entry) {
+		for key, member := range entry.Members() {
 			switch key {
 			case "conditions":
-				endpoint.Ready = member.Get("ready").Type != gjson.False
+				endpoint.Ready = member.Get("ready").Scalar() != "false"
 			case "nodeName":
-				endpoint.Node = jsonx.Text(member)
+				endpoint.Node = member.Text()
 			case "targetRef":
 				if ref := reference(member, ""); ref.Kind == "Pod" {
 					endpoint.Pod = ref.Name
@@ -117,31 +115,31 @@ func endpoints(list gjson.Result) []observation.Endpoint {
 	return all
 }
 
-func networkPolicy(spec gjson.Result, out *observation.Spec) {
+func networkPolicy(spec *jsonx.Node, out *observation.Spec) {
 	out.Selector = new(selector(spec.Get("podSelector")))
 	types := spec.Get("policyTypes")
-	if !types.Get("0").Exists() {
-		out.Ingress, out.Egress = true, spec.Get("egress.0").Exists()
+	if types.Get("0") == nil {
+		out.Ingress, out.Egress = true, spec.Get("egress", "0") != nil
 		return
 	}
 	out.Ingress, out.Egress = lists(types, "Ingress"), lists(types, "Egress")
 }
 
-func webhook(entry gjson.Result) observation.Webhook {
+func webhook(entry *jsonx.Node) observation.Webhook {
 	w := observation.Webhook{
-		Name:              jsonx.Text(entry.Get("name")),
-		FailClosed:        entry.Get("failurePolicy").Str != "Ignore",
-		Conditional:       entry.Get("matchConditions.0").Exists(),
+		Name:              entry.Get("name").Text(),
+		FailClosed:        entry.Get("failurePolicy").Str() != "Ignore",
+		Conditional:       entry.Get("matchConditions", "0") != nil,
 		NamespaceSelector: selector(entry.Get("namespaceSelector")),
 		ObjectSelector:    selector(entry.Get("objectSelector")),
 	}
-	if target := entry.Get("clientConfig.service"); target.IsObject() {
+	if target := entry.Get("clientConfig", "service"); target.IsObject() {
 		w.Service = reference(target, "")
 		w.Service.Kind = "Service"
 	}
-	for rule := range jsonx.Items(entry.Get("rules")) {
+	for rule := range entry.Get("rules").Items() {
 		if lists(rule.Get("operations"), "CREATE", "*") && lists(rule.Get("apiGroups"), "", "*") &&
-			lists(rule.Get("resources"), "pods", "*", "*/*", "pods/*") && rule.Get("scope").Str != "Cluster" {
+			lists(rule.Get("resources"), "pods", "*", "*/*", "pods/*") && rule.Get("scope").Str() != "Cluster" {
 			w.PodCreation = true
 		}
 	}
@@ -149,9 +147,9 @@ func webhook(entry gjson.Result) observation.Webhook {
 }
 
 // lists reports whether a list of strings holds any of the wanted ones.
-func lists(list gjson.Result, wanted ...string) bool {
-	for item := range jsonx.Items(list) {
-		if slices.Contains(wanted, item.Str) {
+func lists(list *jsonx.Node, wanted ...string) bool {
+	for item := range list.Items() {
+		if slices.Contains(wanted, item.Str()) {
 			return true
 		}
 	}
@@ -159,16 +157,16 @@ func lists(list gjson.Result, wanted ...string) bool {
 }
 
 // selector writes a label selector in kubectl's syntax.
-func selector(v gjson.Result) string {
+func selector(v *jsonx.Node) string {
 	terms := equalities(v.Get("matchLabels"))
-	for expression := range jsonx.Items(v.Get("matchExpressions")) {
-		key := jsonx.Text(expression.Get("key"))
+	for expression := range v.Get("matchExpressions").Items() {
+		key := expression.Get("key").Text()
 		var values []string
-		for value := range jsonx.Items(expression.Get("values")) {
-			values = bounded(values, jsonx.Text(value))
+		for value := range expression.Get("values").Items() {
+			values = bounded(values, value.Text())
 		}
 		slices.Sort(values)
-		switch expression.Get("operator").Str {
+		switch expression.Get("operator").Str() {
 		case "In":
 			terms = append(terms, key+" in ("+strings.Join(values, ",")+")")
 		case "NotIn":
@@ -182,7 +180,7 @@ func selector(v gjson.Result) string {
 	return joinTerms(terms)
 }
 
-func equalities(v gjson.Result) []string {
+func equalities(v *jsonx.Node) []string {
 	var terms []string
 	for key, value := range labels(v) {
 		terms = append(terms, key+"="+value)

@@ -1,8 +1,6 @@
 package trim
 
 import (
-	"github.com/tidwall/gjson"
-
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
 )
@@ -11,11 +9,11 @@ import (
 const maxConditions = 48
 
 // Status trims an object's status, or the part of one that a patch holds.
-func Status(ref observation.Ref, status gjson.Result) observation.Status {
+func Status(ref observation.Ref, status *jsonx.Node) observation.Status {
 	var s observation.Status
-	var containers, initContainers gjson.Result
+	var containers, initContainers *jsonx.Node
 	isPod := ref.Group == "" && ref.Kind == "Pod"
-	for key, v := range jsonx.Members(status) {
+	for key, v := range status.Members() {
 		if key == "conditions" {
 			s.Conditions = conditions(v, isPod)
 		}
@@ -24,25 +22,25 @@ func Status(ref observation.Ref, status gjson.Result) observation.Status {
 		}
 		switch key {
 		case "phase":
-			s.Phase = jsonx.Text(v)
+			s.Phase = v.Text()
 		case "reason":
-			s.Reason = jsonx.Text(v)
+			s.Reason = v.Text()
 		case "containerStatuses":
 			containers = v
 		case "initContainerStatuses":
 			initContainers = v
 		case "availableReplicas", "numberAvailable":
-			s.Available = int(v.Int())
+			s.Available = v.Int()
 		case "updatedReplicas", "updatedNumberScheduled":
-			s.Updated = int(v.Int())
+			s.Updated = v.Int()
 		case "disruptionsAllowed":
-			s.DisruptionsAllowed = int(v.Int())
+			s.DisruptionsAllowed = v.Int()
 		case "nodeInfo":
-			s.KubeletVersion, s.OSImage = jsonx.Text(v.Get("kubeletVersion")), jsonx.Text(v.Get("osImage"))
+			s.KubeletVersion, s.OSImage = v.Get("kubeletVersion").Text(), v.Get("osImage").Text()
 		}
 	}
-	for _, list := range [...]gjson.Result{containers, initContainers} {
-		for entry := range jsonx.Items(list) {
+	for _, list := range [...]*jsonx.Node{containers, initContainers} {
+		for entry := range list.Items() {
 			if len(s.Containers) < maxConditions {
 				s.Containers = append(s.Containers, container(entry))
 			}
@@ -51,11 +49,11 @@ func Status(ref observation.Ref, status gjson.Result) observation.Status {
 	return s
 }
 
-func conditions(list gjson.Result, isPod bool) []observation.Condition {
+func conditions(list *jsonx.Node, isPod bool) []observation.Condition {
 	var all []observation.Condition
-	for entry := range jsonx.Items(list) {
-		var kind, status, reason, message, since gjson.Result
-		for key, v := range jsonx.Members(entry) {
+	for entry := range list.Items() {
+		var kind, status, reason, message, since *jsonx.Node
+		for key, v := range entry.Members() {
 			switch key {
 			case "type":
 				kind = v
@@ -69,12 +67,12 @@ func conditions(list gjson.Result, isPod bool) []observation.Condition {
 				since = v
 			}
 		}
-		if kind.Str == "" || (isPod && kind.Str != "Ready" && kind.Str != "PodScheduled" && kind.Str != "DisruptionTarget") {
+		if kind.Str() == "" || (isPod && kind.Str() != "Ready" && kind.Str() != "PodScheduled" && kind.Str() != "DisruptionTarget") {
 			continue
 		}
 		c := observation.Condition{
-			Type: jsonx.Text(kind), Status: jsonx.Text(status), Reason: jsonx.Text(reason),
-			Message: Message(message.Str), Since: jsonx.Time(since),
+			Type: kind.Text(), Status: status.Text(), Reason: reason.Text(),
+			Message: Message(message.Str()), Since: since.Time(),
 		}
 		// A node's heartbeat is a patch of nothing but times that are not kept.
 		if c != (observation.Condition{Type: c.Type}) && len(all) < maxConditions {
@@ -84,28 +82,28 @@ func conditions(list gjson.Result, isPod bool) []observation.Condition {
 	return all
 }
 
-func container(entry gjson.Result) observation.Container {
+func container(entry *jsonx.Node) observation.Container {
 	var c observation.Container
-	var current, past gjson.Result
-	for key, v := range jsonx.Members(entry) {
+	var current, past *jsonx.Node
+	for key, v := range entry.Members() {
 		switch key {
 		case "name":
-			c.Name = jsonx.Text(v)
+			c.Name = v.Text()
 		case "image":
-			c.Image = jsonx.Text(v)
+			c.Image = v.Text()
 		case "ready":
 			c.Ready = v.Bool()
 		case "restartCount":
-			c.Restarts = int(v.Int())
+			c.Restarts = v.Int()
 		case "lastState":
 			past = v.Get("terminated")
 		case "state":
-			for state, detail := range jsonx.Members(v) {
+			for state, detail := range v.Members() {
 				switch state {
 				case "running":
 					c.Running = detail.IsObject()
 				case "waiting":
-					c.Waiting, c.Message = jsonx.Text(detail.Get("reason")), Message(detail.Get("message").Str)
+					c.Waiting, c.Message = detail.Get("reason").Text(), Message(detail.Get("message").Str())
 				case "terminated":
 					current = detail
 				}
@@ -116,9 +114,9 @@ func container(entry gjson.Result) observation.Container {
 		current = past
 	}
 	if current.IsObject() {
-		c.Exit = jsonx.Text(current.Get("reason"))
-		c.ExitCode = int(current.Get("exitCode").Int())
-		c.ExitedAt = jsonx.Time(current.Get("finishedAt"))
+		c.Exit = current.Get("reason").Text()
+		c.ExitCode = current.Get("exitCode").Int()
+		c.ExitedAt = current.Get("finishedAt").Time()
 	}
 	return c
 }
