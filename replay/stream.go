@@ -285,9 +285,10 @@ func (s *stream) closePeriod(next time.Time) {
 }
 
 func (s *stream) flushCounts() {
-	for _, o := range s.counter.Flush() {
-		o.Time = s.now
-		s.send(&o)
+	counts := s.counter.Flush()
+	for i := range counts {
+		counts[i].Time = s.now
+		s.send(&counts[i])
 	}
 }
 

@@ -15,6 +15,8 @@ type codec struct {
 	// in is read from offset at. Strings are cut from it, so that a whole observation costs one copy.
 	in string
 	at int
+	// counted is where a call that is only counted is read into.
+	counted observation.Request
 }
 
 func (c *codec) uint(v *uint64) {
@@ -130,7 +132,7 @@ func (c *codec) observation(o *observation.Observation) {
 	c.strings(&o.ID, (*string)(&o.Source))
 	c.time(&o.Time)
 	optional(c, &o.Object, (*codec).object)
-	optional(c, &o.Request, (*codec).request)
+	c.call(o)
 	optional(c, &o.Event, (*codec).event)
 	optional(c, &o.DNS, (*codec).dns)
 }
@@ -141,12 +143,32 @@ func (c *codec) ref(r *observation.Ref) {
 
 func (c *codec) field(f *observation.Field) { c.strings(&f.Path, &f.Value) }
 
+// call covers an observation's Request. Most are only counted, and have nothing but the first few fields.
+func (c *codec) call(o *observation.Observation) {
+	const none, single = 0, 1
+	form := none
+	if o.Request != nil {
+		form = single + o.Request.Count
+	}
+	if c.int(&form); form == none {
+		return
+	}
+	if c.reading && form == single {
+		o.Request = new(observation.Request)
+	} else if c.reading {
+		o.Request, c.counted = &c.counted, observation.Request{Count: form - single}
+	}
+	r := o.Request
+	if c.strings(&r.Verb, &r.Resource, &r.Subresource, &r.User); form == single {
+		c.request(r)
+	}
+}
+
 func (c *codec) request(r *observation.Request) {
-	c.strings(&r.AuditID, &r.Verb, &r.Resource, &r.Subresource, &r.User, &r.Impersonated, &r.CallerPod, &r.UserAgent, &r.Message)
+	c.strings(&r.AuditID, &r.Impersonated, &r.CallerPod, &r.UserAgent, &r.Message)
 	c.ref(&r.Ref)
 	c.ref(&r.Owner)
 	c.int(&r.Code)
-	c.int(&r.Count)
 	c.uint(&r.Version)
 	c.bools(&r.DryRun, &r.Bodiless)
 	list(c, &r.FailedOpen, (*codec).string)

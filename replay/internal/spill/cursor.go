@@ -26,6 +26,9 @@ type Cursor struct {
 	// runs and count are the runs taken in and their observations, and passed the latest time read from them.
 	runs, count int
 	passed      int64
+
+	codec codec
+	last  observation.Observation
 }
 
 type runReader struct {
@@ -101,17 +104,18 @@ func (c *Cursor) Peek() (Key, bool) {
 	return Key{}, false
 }
 
-// Next returns the next observation, or nil at the end.
+// Next returns the next observation, or nil at the end. That of a call which is only counted is good until the
+// next one, though its strings last.
 func (c *Cursor) Next() (*observation.Observation, error) {
 	if c.next < len(c.memory.entries) {
 		c.next++
-		return read(c.memory.data(c.memory.entries[c.next-1])), nil
+		return c.read(c.memory.data(c.memory.entries[c.next-1])), nil
 	}
 	if len(c.heap) == 0 {
 		return nil, nil
 	}
 	least := c.heap[0]
-	o := read(least.data)
+	o := c.read(least.data)
 	c.passed = least.key.Time
 	more, err := least.advance()
 	if more {
@@ -136,8 +140,11 @@ func (h *runHeap) Pop() any {
 	return last
 }
 
-func read(data []byte) *observation.Observation {
-	o, c := new(observation.Observation), codec{reading: true, in: string(data)}
-	c.observation(o)
-	return o
+func (c *Cursor) read(data []byte) *observation.Observation {
+	c.codec.reading, c.codec.in, c.codec.at = true, string(data), 0
+	c.last = observation.Observation{}
+	if c.codec.observation(&c.last); c.last.Request == &c.codec.counted {
+		return &c.last
+	}
+	return new(c.last)
 }

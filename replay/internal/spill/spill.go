@@ -67,7 +67,12 @@ func (b *Batch) size() int { return len(b.codec.out) + entrySize*len(b.entries) 
 func (b *Batch) reset() { b.codec.out, b.entries = b.codec.out[:0], b.entries[:0] }
 
 func (b *Batch) sort() {
-	slices.SortFunc(b.entries, func(x, y entry) int { return compare(&x.Key, &y.Key, b.data(x), b.data(y)) })
+	slices.SortFunc(b.entries, func(x, y entry) int {
+		if x.Time != y.Time {
+			return cmp.Compare(x.Time, y.Time)
+		}
+		return compare(&x.Key, &y.Key, b.data(x), b.data(y))
+	})
 }
 
 // Sorter takes batches from many goroutines, and can be read any number of times.

@@ -29,6 +29,10 @@ func drain(t *testing.T, s *spill.Sorter) (keys []spill.Key, all []*observation.
 			require.NoError(t, s.Close())
 			return keys, all
 		}
+		if o.Request != nil && o.Request.Count > 0 {
+			o = new(*o)
+			o.Request = new(*o.Request)
+		}
 		keys, all = append(keys, key), append(all, o)
 	}
 }
@@ -71,6 +75,10 @@ func TestEveryFieldSurvives(t *testing.T) {
 		fill(reflect.ValueOf(&want[i]).Elem(), random)
 		// Stored files give none of these.
 		want[i].Listing, want[i].Heartbeat, want[i].Gap, want[i].Report, want[i].Control = nil, nil, nil, nil, nil
+		if want[i].Request.Count = 0; i%3 == 0 {
+			q := want[i].Request
+			want[i].Request = &observation.Request{Verb: q.Verb, Resource: q.Resource, Subresource: q.Subresource, User: q.User, Count: i + 1}
+		}
 		var batch spill.Batch
 		batch.Add(spill.Key{Time: int64(i)}, want[i])
 		require.NoError(t, s.Take(&batch))
