@@ -58,7 +58,13 @@ func TestTrickleNeitherOpensNorHoldsOpen(t *testing.T) {
 	require.Empty(t, w.incidents())
 	w.timeouts(clusterDNS, 20*time.Second)
 	trickle()
-	require.Equal(t, incident.Resolved, w.only().State)
+	first := w.only()
+	require.Equal(t, incident.Resolved, first.State)
+	w.timeouts(clusterDNS, 20*time.Second)
+	all := w.incidents()
+	require.Len(t, all, 2, "the trickle does not hide the next burst")
+	require.Equal(t, incident.Open, all[1].State)
+	require.Equal(t, []string{first.ID}, all[1].Related)
 }
 
 func TestOperatorsDecisions(t *testing.T) {

@@ -3,26 +3,27 @@ package rules
 import (
 	"reflect"
 	"slices"
+	"unsafe"
 
 	"github.com/expr-lang/expr/ast"
 )
 
 // guard is false for a signal only if its condition is. Nearly all signals meet nearly no condition, and a guard
 // turns them away without running the expression. Nil lets everything through.
-type guard func(signal reflect.Value) bool
+type guard func(signal *Signal) bool
 
 // guardOf covers comparisons of a field with literals, and what && and || make of them.
 func guardOf(node ast.Node) guard {
 	switch node := node.(type) {
 	case *ast.UnaryNode:
-		if index, kind := fieldOf(node.Node); kind == reflect.Bool && (node.Operator == "!" || node.Operator == "not") {
-			return func(s reflect.Value) bool { return !s.FieldByIndex(index).Bool() }
+		if offset, kind := fieldOf(node.Node); kind == reflect.Bool && (node.Operator == "!" || node.Operator == "not") {
+			return func(s *Signal) bool { return !fieldAt[bool](s, offset) }
 		}
 	case *ast.BinaryNode:
 		return binaryGuard(node)
 	default:
-		if index, kind := fieldOf(node); kind == reflect.Bool {
-			return func(s reflect.Value) bool { return s.FieldByIndex(index).Bool() }
+		if offset, kind := fieldOf(node); kind == reflect.Bool {
+			return func(s *Signal) bool { return fieldAt[bool](s, offset) }
 		}
 	}
 	return nil
@@ -37,21 +38,21 @@ func binaryGuard(node *ast.BinaryNode) guard {
 		} else if right == nil {
 			return left
 		}
-		return func(s reflect.Value) bool { return left(s) && right(s) }
+		return func(s *Signal) bool { return left(s) && right(s) }
 	case "||", "or":
 		if left, right := guardOf(node.Left), guardOf(node.Right); left != nil && right != nil {
-			return func(s reflect.Value) bool { return left(s) || right(s) }
+			return func(s *Signal) bool { return left(s) || right(s) }
 		}
 		return nil
 	}
-	switch index, kind := fieldOf(node.Left); kind {
+	switch offset, kind := fieldOf(node.Left); kind {
 	case reflect.String:
 		if texts, wanted := literals(node.Right), node.Operator != "!="; texts != nil && slices.Contains([]string{"==", "!=", "in"}, node.Operator) {
-			return func(s reflect.Value) bool { return slices.Contains(texts, s.FieldByIndex(index).String()) == wanted }
+			return func(s *Signal) bool { return slices.Contains(texts, fieldAt[string](s, offset)) == wanted }
 		}
 	case reflect.Int:
 		if least, ok := lowerBound(node); ok {
-			return func(s reflect.Value) bool { return s.FieldByIndex(index).Int() >= int64(least) }
+			return func(s *Signal) bool { return fieldAt[int](s, offset) >= least }
 		}
 	}
 	return nil
@@ -74,32 +75,37 @@ func lowerBound(node *ast.BinaryNode) (least int, ok bool) {
 }
 
 // fieldOf finds the field of Signal that a node reads. The kind is invalid if it is anything else.
-func fieldOf(node ast.Node) (index []int, kind reflect.Kind) {
+func fieldOf(node ast.Node) (offset uintptr, kind reflect.Kind) {
 	var names []string
 	if member, ok := node.(*ast.MemberNode); ok {
 		property, ok := member.Property.(*ast.StringNode)
 		if !ok {
-			return nil, reflect.Invalid
+			return 0, reflect.Invalid
 		}
 		node, names = member.Node, []string{property.Value}
 	}
 	root, ok := node.(*ast.IdentifierNode)
 	if !ok {
-		return nil, reflect.Invalid
+		return 0, reflect.Invalid
 	}
 	holder := reflect.TypeFor[Signal]()
 	for _, name := range slices.Insert(names, 0, root.Value) {
 		if holder.Kind() != reflect.Struct {
-			return nil, reflect.Invalid
+			return 0, reflect.Invalid
 		}
 		fields := slices.Collect(holder.Fields())
 		i := slices.IndexFunc(fields, func(field reflect.StructField) bool { return field.Tag.Get("expr") == name })
 		if i < 0 {
-			return nil, reflect.Invalid
+			return 0, reflect.Invalid
 		}
-		index, holder = append(index, i), fields[i].Type
+		offset, holder = offset+fields[i].Offset, fields[i].Type
 	}
-	return index, holder.Kind()
+	return offset, holder.Kind()
+}
+
+// fieldAt reads a field that fieldOf found to be of T's kind. Reflection would cost more than all the rest of a guard.
+func fieldAt[T bool | string | int](signal *Signal, offset uintptr) T {
+	return *(*T)(unsafe.Add(unsafe.Pointer(signal), offset))
 }
 
 // allowed lists values of a field outside which a condition is surely false. Nil means that it cannot tell.

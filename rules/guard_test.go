@@ -2,7 +2,6 @@ package rules
 
 import (
 	"math/rand/v2"
-	"reflect"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -30,7 +29,7 @@ func TestGuardsTurnAwayOnlyWhatTheConditionWould(t *testing.T) {
 				Type: pick("dns", "state", "event"), Kind: pick("Pod", "Node", ""), System: random.IntN(2) == 0, Labels: map[string]string{"app": pick("Pod", "")},
 				State: State{Ready: random.IntN(2) == 0}, Request: Request{Code: random.IntN(4)},
 			}
-			if condition.admits(signal.Kind) && (condition.guard == nil || condition.guard(reflect.ValueOf(signal))) {
+			if condition.admits(signal.Kind) && (condition.guard == nil || condition.guard(&signal)) {
 				continue
 			}
 			turnedAway++

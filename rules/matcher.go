@@ -2,7 +2,6 @@ package rules
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -15,9 +14,9 @@ import (
 type Matcher struct {
 	lateness int64
 	runners  []*runner
-	byType   map[string][]stepRef
+	steps    stepIndex
 	// standing finds the tracks in which a subject has a state that has not ended.
-	standing map[string][]trackRef
+	standing map[subject][]trackRef
 	stale    bool
 	stats    Stats
 	// changed holds the tracks that differ from the last Flush. It is nil while nothing is stored.
@@ -37,11 +36,6 @@ type Stats struct {
 	Errors map[string]uint64
 }
 
-type stepRef struct {
-	runner *runner
-	step   *step
-}
-
 type trackRef struct {
 	stepRef
 	key string
@@ -49,7 +43,7 @@ type trackRef struct {
 
 // NewMatcher starts with no signals. A durable matcher remembers what Flush has yet to store.
 func NewMatcher(set *Set, lateness time.Duration, durable bool) *Matcher {
-	m := &Matcher{lateness: int64(lateness), standing: map[string][]trackRef{}, stats: Stats{Errors: map[string]uint64{}}}
+	m := &Matcher{lateness: int64(lateness), standing: map[subject][]trackRef{}, stats: Stats{Errors: map[string]uint64{}}}
 	if durable {
 		m.changed = map[trackRef]bool{}
 	}
@@ -64,7 +58,7 @@ func (m *Matcher) Reload(set *Set) (reset []string) {
 	for _, r := range m.runners {
 		old[r.rule.Name()] = r
 	}
-	m.runners, m.byType = nil, map[string][]stepRef{}
+	m.runners = nil
 	for _, rule := range set.rules {
 		r := old[rule.Name()]
 		if r != nil && r.rule.digest == rule.digest {
@@ -79,12 +73,8 @@ func (m *Matcher) Reload(set *Set) (reset []string) {
 			reset = append(reset, rule.Name())
 		}
 		m.runners = append(m.runners, r)
-		for _, s := range r.rule.steps {
-			for _, t := range s.when.types {
-				m.byType[t] = append(m.byType[t], stepRef{r, s})
-			}
-		}
 	}
+	m.steps = indexSteps(m.runners)
 	for name, r := range old {
 		reset = append(reset, name)
 		delete(m.stats.Errors, name)
@@ -102,12 +92,8 @@ func (m *Matcher) Reload(set *Set) (reset []string) {
 // Add takes a signal. It keeps a shallow copy, so the signal's maps and slices must not change afterwards.
 func (m *Matcher) Add(signal *Signal) {
 	at := signal.Time.UnixNano()
-	var subject string
 	if signal.replaces() {
-		subject = signal.subject()
-		if m.closeStates(subject, at); !signal.lasting() {
-			subject = ""
-		}
+		m.closeStates(signal.subject(), at)
 	}
 	late := false
 	var kept *Signal
@@ -117,9 +103,9 @@ func (m *Matcher) Add(signal *Signal) {
 		}
 		e := entry{Start: at, End: at, Weight: max(signal.Weight, 1), Signal: kept}
 		horizon := r.watermark - m.lateness
-		if subject != "" {
+		if signal.lasting() {
 			// However late the news, the state stands now.
-			e.Start, e.End, e.Unit = max(at, horizon+1), forever, xxhash.Sum64String(subject)|1
+			e.Start, e.End, e.Unit = max(at, horizon+1), forever, signal.subject().hash()|1
 		} else if at <= horizon {
 			late = true
 			return
@@ -132,7 +118,7 @@ func (m *Matcher) Add(signal *Signal) {
 			e.Variety = variety(signal, s, e.Value)
 			e.Critical = r.rule.critical != nil && m.evaluator.holds(r.rule.critical)
 		}
-		m.insert(r, s, key, e, subject)
+		m.insert(r, s, key, e)
 	})
 	if late {
 		m.stats.Late++
@@ -153,19 +139,23 @@ func (m *Matcher) Remove(signal *Signal) {
 // Advance moves watermarks, given for each signal type that some source provides. A rule waits for the slowest of
 // the types that it reads.
 func (m *Matcher) Advance(watermarks map[string]time.Time) {
+	marks, slowest := make([]int64, 0, 8), int64(forever)
+	for _, t := range Types() {
+		mark := int64(forever)
+		if through, provided := watermarks[t]; provided && through.IsZero() {
+			mark = 0
+		} else if provided {
+			mark = through.UnixNano()
+		}
+		marks, slowest = append(marks, mark), min(slowest, mark)
+	}
 	for _, r := range m.runners {
 		mark := int64(forever)
 		for _, t := range r.reads {
-			if through, provided := watermarks[t]; provided && through.IsZero() {
-				mark = 0
-			} else if provided {
-				mark = min(mark, through.UnixNano())
-			}
+			mark = min(mark, marks[t])
 		}
 		if mark == forever && (r.watermark != 0 || r.due != forever) { // It has no source of its own, yet its matches must end.
-			for _, through := range watermarks {
-				mark = min(mark, max(through.UnixNano(), 0))
-			}
+			mark = slowest
 		}
 		if mark != forever {
 			m.advance(r, mark)
@@ -190,7 +180,7 @@ func (m *Matcher) Reports() []Report {
 
 // Wants reports whether any rule can match a signal of this type about this kind of object.
 func (m *Matcher) Wants(signalType, kind string) bool {
-	return slices.ContainsFunc(m.byType[signalType], func(ref stepRef) bool { return ref.step.when.admits(kind) })
+	return len(m.steps.find(signalType, kind)) > 0
 }
 
 // Stats gives the counts so far.
@@ -200,14 +190,12 @@ func (m *Matcher) Stats() Stats {
 	return stats
 }
 
-func (c *condition) admits(kind string) bool { return c.kinds == nil || slices.Contains(c.kinds, kind) }
-
 // eachHit calls hit for every step whose condition the signal meets.
 func (m *Matcher) eachHit(signal *Signal, hit func(r *runner, s *step, key []string)) {
-	e, loaded, fields := &m.evaluator, false, reflect.ValueOf(signal).Elem()
-	for _, ref := range m.byType[signal.Type] {
+	e, loaded := &m.evaluator, false
+	for _, ref := range m.steps.find(signal.Type, signal.Kind) {
 		rule, s := ref.runner.rule, ref.step
-		if !s.when.admits(signal.Kind) || s.when.guard != nil && !s.when.guard(fields) {
+		if s.when.guard != nil && !s.when.guard(signal) {
 			continue
 		}
 		if !loaded {
@@ -228,14 +216,15 @@ func (m *Matcher) eachHit(signal *Signal, hit func(r *runner, s *step, key []str
 	}
 }
 
-func (m *Matcher) insert(r *runner, s *step, key []string, e entry, subject string) {
+func (m *Matcher) insert(r *runner, s *step, key []string, e entry) {
 	joined := joinKey(key)
 	t := m.trackFor(r, s, key, joined)
 	if t == nil {
 		return
 	}
 	m.stats.EvictedSignals += uint64(t.insert(e, s.capacity))
-	if subject != "" {
+	if e.Signal.lasting() {
+		subject := e.Signal.subject()
 		m.standing[subject] = append(m.standing[subject], trackRef{stepRef{r, s}, joined})
 	}
 	if s.hold > 0 && !s.isSymptom {
@@ -244,7 +233,7 @@ func (m *Matcher) insert(r *runner, s *step, key []string, e entry, subject stri
 	m.touch(r, s, joined)
 }
 
-func (m *Matcher) closeStates(subject string, at int64) {
+func (m *Matcher) closeStates(subject subject, at int64) {
 	refs, stands := m.standing[subject]
 	if !stands {
 		return

@@ -51,14 +51,18 @@ type runner struct {
 	tracks    []map[string]*track
 	watermark int64
 	// due is no later than any track's Due.
-	due   int64
-	reads []string
+	due int64
+	// reads holds the places in Types of the types that the rule reads.
+	reads []int
 	// stale holds the keys of the symptom that need a new report.
 	stale map[string]bool
 }
 
 func newRunner(rule *Rule) *runner {
-	r := &runner{rule: rule, due: forever, reads: rule.Reads(), stale: map[string]bool{}}
+	r := &runner{rule: rule, due: forever, stale: map[string]bool{}}
+	for _, t := range rule.Reads() {
+		r.reads = append(r.reads, slices.Index(Types(), t))
+	}
 	for range rule.steps {
 		r.tracks = append(r.tracks, map[string]*track{})
 	}

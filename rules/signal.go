@@ -2,7 +2,11 @@
 // compiler and built-in pack, and the matcher that runs rules in event time.
 package rules
 
-import "time"
+import (
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+)
 
 // The values of Signal.Type.
 const (
@@ -187,8 +191,13 @@ func (s *Signal) lasting() bool {
 	return s.replaces() && !s.State.Deleted && (s.Type != TypeIncident || s.Incident.Open)
 }
 
-func (s *Signal) subject() string {
-	return s.Cluster + "/" + s.Group + "/" + s.Kind + "/" + s.Namespace + "/" + s.Name
+// subject is what a state is the state of.
+type subject struct{ cluster, group, kind, namespace, name string }
+
+func (s *Signal) subject() subject { return subject{s.Cluster, s.Group, s.Kind, s.Namespace, s.Name} }
+
+func (s subject) hash() uint64 {
+	return xxhash.Sum64String(s.cluster + "/" + s.group + "/" + s.kind + "/" + s.namespace + "/" + s.name)
 }
 
 // latest is the last instant at which the signal may have happened: a whole second stands for all of it.

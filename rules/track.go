@@ -70,7 +70,7 @@ func (t *track) remove(id string) {
 }
 
 // close ends the standing state of a subject.
-func (t *track) close(subject string, at int64) {
+func (t *track) close(subject subject, at int64) {
 	for i := range t.Entries {
 		if e := &t.Entries[i]; e.End == forever && e.Signal.subject() == subject {
 			e.End = max(at, e.Start)

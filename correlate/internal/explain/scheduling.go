@@ -86,8 +86,9 @@ func (s *search) fromUnschedulable(signal *rules.Signal) {
 	for _, key := range keys {
 		s.need(fieldNeed(model.Node, "metadata.labels["+key+"]"))
 	}
+	link := "the pods " + w.role + " need such a node"
 	for _, node := range s.model.List(model.Node, "") {
-		s.weigh(node.Ref, "the pods "+w.role+" need such a node", func(c *model.Change) verdict { return in.nodeChange(c, keys) })
+		s.weigh(node.Ref, link, func(c *model.Change) verdict { return in.nodeChange(c, keys) })
 		if in.taint && node.Known() && node.Object.Spec.Taints != nil {
 			s.need(nodeNeed(node.Ref.Name))
 		}

@@ -130,7 +130,7 @@ func (s *search) before(c *model.Change) bool {
 func (s *search) weigh(ref model.Ref, link string, judge func(*model.Change) verdict) {
 	changes := slices.DeleteFunc(s.model.Get(ref).Changes(), func(c *model.Change) bool { return !s.before(c) })
 	for i, c := range changes {
-		standing := c.Verb == model.Update && c.Touches(s.hints.Standing...)
+		standing := len(s.hints.Standing) > 0 && c.Verb == model.Update && c.Touches(s.hints.Standing...)
 		old := s.match.Began.Sub(c.Time) > s.model.Lookback
 		if old && !standing {
 			continue
@@ -166,7 +166,10 @@ func (s *search) ranked() []*candidate {
 		if (a.weight >= enough) != (b.weight >= enough) {
 			return cmp.Compare(b.weight, a.weight)
 		}
-		return cmp.Or(cmp.Compare(b.score, a.score), model.CompareChanges(b.change, a.change))
+		if a.score != b.score {
+			return cmp.Compare(b.score, a.score)
+		}
+		return model.CompareChanges(b.change, a.change)
 	})
 }
 
@@ -202,7 +205,7 @@ func (s *search) reverts(c *model.Change, earlier []*model.Change) bool {
 
 // Undoer finds the later change after which nothing of c remained, or nil.
 func Undoer(c *model.Change, later []*model.Change) *model.Change {
-	left := slices.Clone(c.Diff)
+	left := append(make([]incident.Diff, 0, 8), c.Diff...)
 	for _, next := range later {
 		switch {
 		case c.Verb == model.Delete && next.Verb == model.Create, c.Verb != model.Delete && next.Verb == model.Delete:

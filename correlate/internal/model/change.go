@@ -62,9 +62,9 @@ func (c *Change) Writer() string { return cmp.Or(c.By.Actor, c.Manager) }
 
 // Find gives the difference at a path.
 func (c *Change) Find(path string) (incident.Diff, bool) {
-	for _, d := range c.Diff {
-		if d.Path == path {
-			return d, true
+	for i := range c.Diff {
+		if c.Diff[i].Path == path {
+			return c.Diff[i], true
 		}
 	}
 	return incident.Diff{}, false
@@ -130,7 +130,8 @@ func (m *Model) changeBetween(r *Record, before, after *standing, w *write, earl
 	if !after.Created.IsZero() {
 		c.Age = max(w.Time.Sub(after.Created), 1)
 	}
-	c.Labels, c.Origin, c.TraceParent = labelsOf(after.Intent), originOf(after.Intent), annotation(after.Intent, "traceparent")
+	c.Labels, c.Origin = labelsOf(after.Intent), originOf(after.Intent)
+	c.TraceParent = entriesOf(after.Intent, annotationPrefix).get("traceparent")
 	m.describeRollout(r, c, w, before)
 	c.Diff, c.Fight = shorten(c.Diff), fightOver(c, earlier)
 	return c

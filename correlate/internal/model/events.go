@@ -53,7 +53,9 @@ func (m *Model) Event(at time.Time, event *observation.Event) {
 	s := m.signal(id, rules.TypeEvent, at, event.Ref, event.Ref)
 	s.Weight, s.Node, s.Text = weight, cmp.Or(event.Node, s.Node), event.Reason+": "+event.Message
 	s.Event = rules.Event{Reason: event.Reason, Message: event.Message, Warning: event.Warning, Reporter: event.Reporter}
-	s.State.Terminating = m.records[event.Ref] != nil && !m.records[event.Ref].Live()
+	if r := m.records[event.Ref]; r != nil {
+		s.State.Terminating = !r.Live()
+	}
 	if related := cmp.Or(m.WorkloadOf(event.Related), event.Related); related.Name != "" {
 		s.Event.Related = related.String()
 	}
@@ -68,5 +70,15 @@ func (m *Model) Event(at time.Time, event *observation.Event) {
 		m.DNS(id+"#dns", at, &observation.DNS{
 			Error: line[1], Count: weight, Name: line[2], Upstream: line[3], Message: event.Message, Pod: event.Ref, Node: s.Node,
 		})
+	}
+}
+
+func (m *Model) forgetEvents(before time.Time) {
+	for uid, event := range m.events {
+		if event.At.Before(before) {
+			if delete(m.events, uid); m.Durable {
+				m.dirtyEvents[uid] = struct{}{}
+			}
+		}
 	}
 }

@@ -161,12 +161,16 @@ func (m *Model) ChangeOf(s *rules.Signal) *Change {
 
 // signal starts a signal about an object, with what the model knows of it and of the workload that another belongs to.
 func (m *Model) signal(id, signalType string, at time.Time, ref, member Ref) *rules.Signal {
-	r := m.records[ref]
-	s := &m.draft
-	*s = rules.Signal{
-		ID: id, Type: signalType, Time: at, Cluster: m.Cluster, Group: ref.Group, Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name,
-		Labels: r.Labels(), System: m.system(ref.Namespace), Node: r.Node(),
+	var r *Record
+	if ref.Name != "" {
+		r = m.records[ref]
 	}
+	// A literal would be built aside and then copied.
+	m.draft = rules.Signal{}
+	s := &m.draft
+	s.ID, s.Type, s.Time, s.Cluster = id, signalType, at, m.Cluster
+	s.Group, s.Kind, s.Namespace, s.Name = ref.Group, ref.Kind, ref.Namespace, ref.Name
+	s.Labels, s.System, s.Node = r.Labels(), m.system(ref.Namespace), r.Node()
 	if ref.Kind == Node {
 		s.Node = ref.Name
 	}

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
 	"aftershock.dev/aftershock/correlate/incident"
@@ -20,45 +21,77 @@ func KeyOf(path, section string) (string, bool) {
 	return "", false
 }
 
-func label(intent []observation.Field, key string) string {
-	return lookup(intent, "metadata.labels["+key+"]")
+// section gives the fields of a sorted intent whose paths have a prefix.
+func section(intent []observation.Field, prefix string) []observation.Field {
+	from, _ := slices.BinarySearchFunc(intent, prefix, comparePath)
+	to := from
+	for to < len(intent) && strings.HasPrefix(intent[to].Path, prefix) {
+		to++
+	}
+	return intent[from:to]
 }
 
-func annotation(intent []observation.Field, key string) string {
-	return lookup(intent, "metadata.annotations["+key+"]")
+// entries is the labels or the annotations of an intent.
+type entries struct {
+	fields []observation.Field
+	prefix string
+}
+
+func entriesOf(intent []observation.Field, prefix string) entries {
+	return entries{section(intent, prefix), prefix}
+}
+
+const (
+	labelPrefix      = "metadata.labels["
+	annotationPrefix = "metadata.annotations["
+)
+
+func (e entries) key(f observation.Field) string {
+	return strings.TrimSuffix(f.Path[len(e.prefix):], "]")
+}
+
+func (e entries) get(key string) string {
+	for _, f := range e.fields {
+		if e.key(f) == key {
+			return f.Value
+		}
+	}
+	return ""
 }
 
 // Annotation gives the newest value of one of the object's annotations.
-func (r *Record) Annotation(key string) string { return annotation(r.Intent(), key) }
+func (r *Record) Annotation(key string) string {
+	return entriesOf(r.Intent(), annotationPrefix).get(key)
+}
 
 func labelsOf(intent []observation.Field) map[string]string {
-	var labels map[string]string
-	for _, f := range intent {
-		if key, ok := KeyOf(f.Path, "labels"); ok {
-			if labels == nil {
-				labels = map[string]string{}
-			}
-			labels[key] = strings.Trim(f.Value, `"`)
-		}
+	all := entriesOf(intent, labelPrefix)
+	if len(all.fields) == 0 {
+		return nil
+	}
+	labels := make(map[string]string, len(all.fields))
+	for _, f := range all.fields {
+		labels[all.key(f)] = strings.Trim(f.Value, `"`)
 	}
 	return labels
 }
 
 // originOf reads what deployment tools leave in labels and annotations.
 func originOf(intent []observation.Field) incident.Origin {
-	application, _, _ := strings.Cut(annotation(intent, "argocd.argoproj.io/tracking-id"), ":")
+	label, annotation := entriesOf(intent, labelPrefix).get, entriesOf(intent, annotationPrefix).get
+	application, _, _ := strings.Cut(annotation("argocd.argoproj.io/tracking-id"), ":")
 	origin := incident.Origin{
-		HelmRelease: qualified(annotation(intent, "meta.helm.sh/release-namespace"), annotation(intent, "meta.helm.sh/release-name")),
-		HelmChart:   label(intent, "helm.sh/chart"),
-		ArgoCD:      cmp.Or(application, label(intent, "argocd.argoproj.io/instance")),
+		HelmRelease: qualified(annotation("meta.helm.sh/release-namespace"), annotation("meta.helm.sh/release-name")),
+		HelmChart:   label("helm.sh/chart"),
+		ArgoCD:      cmp.Or(application, label("argocd.argoproj.io/instance")),
 		Flux: cmp.Or(
-			qualified(label(intent, "helm.toolkit.fluxcd.io/namespace"), label(intent, "helm.toolkit.fluxcd.io/name")),
-			qualified(label(intent, "kustomize.toolkit.fluxcd.io/namespace"), label(intent, "kustomize.toolkit.fluxcd.io/name"))),
-		ChangeCause: Display(annotation(intent, "kubernetes.io/change-cause")),
+			qualified(label("helm.toolkit.fluxcd.io/namespace"), label("helm.toolkit.fluxcd.io/name")),
+			qualified(label("kustomize.toolkit.fluxcd.io/namespace"), label("kustomize.toolkit.fluxcd.io/name"))),
+		ChangeCause: Display(annotation("kubernetes.io/change-cause")),
 	}
 	// No key is standard for a commit, so take any that says so and holds a hash.
 	for _, f := range intent {
-		if len(f.Value) >= 7 && strings.Contains(f.Path, "metadata.") && ContainsAny(f.Path, "commit", "Commit", "git", "vcs-ref", "revision") {
+		if len(f.Value) >= 7 && isHex(f.Value[len(f.Value)-7:]) && strings.Contains(f.Path, "metadata.") && ContainsAny(f.Path, "commit", "Commit", "git", "vcs-ref", "revision") {
 			if found := commitHash.FindStringSubmatch(f.Value); found != nil {
 				origin.Commit = found[1]
 				break
@@ -74,3 +107,5 @@ func qualified(namespace, name string) string {
 	}
 	return namespace + "/" + name
 }
+
+func isHex(text string) bool { return strings.TrimLeft(text, "0123456789abcdef") == "" }

@@ -103,10 +103,10 @@ func (r *Record) PodLabels() map[string]string {
 
 // Node is where a pod runs.
 func (r *Record) Node() string {
-	if pod := r.Spec().Pod; pod != nil {
-		return pod.Node
+	if r == nil || r.Object == nil || r.Object.Spec.Pod == nil {
+		return ""
 	}
-	return ""
+	return r.Object.Spec.Pod.Node
 }
 
 // Created is when the object was made, or zero.
@@ -153,11 +153,13 @@ func (r *Record) condition(name string) observation.Condition {
 }
 
 func lookup(fields []observation.Field, path string) string {
-	if i, ok := slices.BinarySearchFunc(fields, path, func(f observation.Field, p string) int { return strings.Compare(f.Path, p) }); ok {
+	if i, ok := slices.BinarySearchFunc(fields, path, comparePath); ok {
 		return fields[i].Value
 	}
 	return ""
 }
+
+func comparePath(f observation.Field, path string) int { return strings.Compare(f.Path, path) }
 
 // IsWorkload reports whether a reference is to something that runs pods from a template.
 func IsWorkload(ref Ref) bool {

@@ -2,12 +2,14 @@ package model
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
-	"hash/fnv"
 	"maps"
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/cespare/xxhash/v2"
 
 	"aftershock.dev/aftershock/ingest/observation"
 	"aftershock.dev/aftershock/rules"
@@ -96,7 +98,7 @@ func (m *Model) signalState(r *Record, at time.Time) {
 	}
 	m.touch(r)
 	r.StateHash = sum
-	s := m.stateSignal(r, at, state)
+	s := m.stateSignal(r, at, &state)
 	if IsWorkload(r.Ref) && r.Live() {
 		if failure := r.condition("ReplicaFailure"); failure.Status == "True" && failure.Reason == "FailedCreate" {
 			m.admission(s, failure.Message, true)
@@ -109,13 +111,15 @@ func (m *Model) signalState(r *Record, at time.Time) {
 	m.listener.Signal(s)
 }
 
-func (m *Model) stateSignal(r *Record, at time.Time, state rules.State) *rules.Signal {
+func (m *Model) stateSignal(r *Record, at time.Time, state *rules.State) *rules.Signal {
 	if !at.After(r.StateAt) {
 		at = r.StateAt.Add(time.Nanosecond)
 	}
 	r.StateAt = at
-	s := m.signal(r.Ref.String()+"@"+strconv.FormatInt(at.UnixNano(), 10), rules.TypeState, at, r.Ref, r.Ref)
-	s.State, s.Text = state, describeState(r.Ref, &state)
+	var digits [20]byte
+	name := r.Ref.String()
+	s := m.signal(name+"@"+string(strconv.AppendInt(digits[:0], at.UnixNano(), 10)), rules.TypeState, at, r.Ref, r.Ref)
+	s.State, s.Text = *state, name+" "+describeState(r.Ref, state)
 	return s
 }
 
@@ -184,7 +188,7 @@ func (m *Model) signalExits(r *Record, old *observation.Object, at time.Time) {
 		if c.ExitedAt.IsZero() || at.Sub(c.ExitedAt) > m.Lateness || old != nil && slices.ContainsFunc(old.Status.Containers, known) {
 			continue
 		}
-		m.listener.Signal(m.stateSignal(r, at, rules.State{
+		m.listener.Signal(m.stateSignal(r, at, &rules.State{
 			Exited: true, Exit: c.Exit, ExitCode: c.ExitCode, Container: c.Name, Image: c.Image, Restarts: c.Restarts,
 			Phase: r.Object.Status.Phase, Served: !r.Ready.IsZero(),
 		}))
@@ -224,6 +228,7 @@ func leaving(node *observation.Object) bool {
 	return node.Spec.Unschedulable || slices.Contains(node.Spec.Taints, AutoscalerTaint) || slices.Contains(node.Spec.Taints, "karpenter.sh/disrupted")
 }
 
+// describeState gives the predicate of a sentence about the object.
 func describeState(ref Ref, s *rules.State) string {
 	var text string
 	switch {
@@ -236,7 +241,7 @@ func describeState(ref Ref, s *rules.State) string {
 	case s.Unschedulable:
 		text = "cannot be scheduled"
 	case s.Deadlock:
-		return ref.String() + " fails closed, and is called for the pods of its own server"
+		return "fails closed, and is called for the pods of its own server"
 	case ref.Kind == Service && s.Dropped > 0:
 		text = fmt.Sprintf("has %d of its %d ready endpoints on nodes that are being taken out of service", s.Dropped, s.Endpoints)
 	case ref.Kind == Service:
@@ -253,18 +258,22 @@ func describeState(ref Ref, s *rules.State) string {
 	if detail := cmp.Or(s.Message, s.Reason); detail != "" && !s.Ready || s.Message != "" && IsWorkload(ref) {
 		text += ": " + detail
 	}
-	return ref.String() + " " + text
+	return text
 }
 
 // hashState tells one state from another. It is never zero.
 func hashState(s *rules.State, node string) uint64 {
-	var room [256]byte
+	var room [512]byte
 	b := room[:0]
-	for _, flag := range []bool{s.Ready, s.Terminating, s.Deleted, s.Unschedulable, s.Exited, s.Served, s.Idle, s.Cordoned, s.Upgraded, s.Deadlock} {
-		b = strconv.AppendBool(b, flag)
+	var flags uint64
+	for i, flag := range [...]bool{s.Ready, s.Terminating, s.Deleted, s.Unschedulable, s.Exited, s.Served, s.Idle, s.Cordoned, s.Upgraded, s.Deadlock} {
+		if flag {
+			flags |= 1 << i
+		}
 	}
-	for _, number := range []int{s.Restarts, s.ExitCode, s.Desired, s.Available, s.Updated, s.Endpoints, s.Dropped} {
-		b = append(strconv.AppendInt(b, int64(number), 10), 0)
+	b = binary.AppendUvarint(b, flags)
+	for _, number := range [...]int{s.Restarts, s.ExitCode, s.Desired, s.Available, s.Updated, s.Endpoints, s.Dropped} {
+		b = binary.AppendVarint(b, int64(number))
 	}
 	texts := []string{node, s.Reason, s.Message, s.Phase, s.Container, s.Image, s.Waiting, s.Exit, s.ServiceType, s.TrafficPolicy, s.Budget, s.Kubelet, s.OSImage}
 	for _, list := range [][]string{texts, s.Nodes, s.Hosts} {
@@ -273,13 +282,9 @@ func hashState(s *rules.State, node string) uint64 {
 		}
 		b = append(b, 1)
 	}
-	hash := fnv.New64a()
-	_, _ = hash.Write(b) // Hashing cannot fail.
-	sum := hash.Sum64()
+	sum := xxhash.Sum64(b)
 	for name, status := range s.Conditions {
-		hash.Reset()
-		_, _ = hash.Write(append(append(b[:0], name...), status...))
-		sum += hash.Sum64()
+		sum += xxhash.Sum64(append(append(b[:0], name...), status...))
 	}
 	return sum | 1
 }

@@ -26,19 +26,15 @@ func (m *Model) Tidy(now time.Time) {
 	if now.Sub(m.head.Tidied) < tidyEvery {
 		return
 	}
-	hourly := now.Truncate(time.Hour).After(m.head.Tidied)
+	hourly, sweep := now.Truncate(time.Hour).After(m.head.Tidied), now.Truncate(eventMemory/4).After(m.head.Tidied)
 	m.head.Tidied = now
-	for _, r := range sorted(m.active) {
+	for r := range m.active {
 		if !m.tidyRecord(r, now) {
 			delete(m.active, r)
 		}
 	}
-	for uid, event := range m.events {
-		if now.Sub(event.At) > eventMemory {
-			if delete(m.events, uid); m.Durable {
-				m.dirtyEvents[uid] = struct{}{}
-			}
-		}
+	if sweep {
+		m.forgetEvents(now.Add(-eventMemory))
 	}
 	if hourly || m.crowded() {
 		m.forgetUnmentioned(now)
@@ -84,25 +80,20 @@ func (m *Model) tidyRecord(r *Record, now time.Time) (pending bool) {
 
 // standingChanges keeps the recent changes and, however old, the last few that some field still owes its value to.
 func standingChanges(changes []*Change, memory time.Time) []*Change {
-	if len(changes) == 0 || !changes[0].Time.Before(memory) {
-		return changes
-	}
-	var kept []*Change
-	written, standing := map[string]bool{}, 0
+	kept, standing := changes, 0
 	for i, c := range slices.Backward(changes) {
-		recent := !c.Time.Before(memory)
-		owns := i == len(changes)-1 || slices.ContainsFunc(c.Diff, func(d incident.Diff) bool { return !written[d.Path] })
-		if recent || owns && standing < maxStanding {
-			kept = append(kept, c)
-			if !recent {
-				standing++
-			}
+		if !c.Time.Before(memory) {
+			continue
 		}
-		for _, d := range c.Diff {
-			written[d.Path] = true
+		unwritten := func(d incident.Diff) bool {
+			return !slices.ContainsFunc(changes[i+1:], func(later *Change) bool { _, wrote := later.Find(d.Path); return wrote })
+		}
+		if standing < maxStanding && (i == len(changes)-1 || slices.ContainsFunc(c.Diff, unwritten)) {
+			standing++
+		} else {
+			kept = slices.Concat(kept[:i], kept[i+1:])
 		}
 	}
-	slices.Reverse(kept)
 	return kept
 }
 
@@ -114,9 +105,6 @@ func (m *Model) stale(r *Record, now time.Time) bool {
 	switch namespace := m.records[Ref{Kind: Namespace, Name: r.Ref.Namespace}]; {
 	case r.Epoch != 0:
 		return false
-	case m.crowded() && unseen > m.Lookback:
-		m.head.Evictions["objects"]++
-		return true
 	case r.Ref.Namespace != "" && unseen > unwatchedLimit, namespace != nil && !namespace.Live() && unseen > m.Lookback:
 		return true
 	}
@@ -128,6 +116,9 @@ func (m *Model) forgetUnmentioned(now time.Time) {
 	for _, r := range m.records {
 		if m.stale(r, now) {
 			stale[r] = struct{}{}
+		} else if m.crowded() && r.Epoch == 0 && now.Sub(r.Seen) > m.Lookback {
+			stale[r] = struct{}{}
+			m.head.Evictions["objects"]++
 		}
 	}
 	for _, r := range sorted(stale) {

@@ -1,0 +1,62 @@
+package rules
+
+import "slices"
+
+type stepRef struct {
+	runner *runner
+	step   *step
+}
+
+// stepIndex finds the steps that a signal may meet, by its type and its object's kind, in the order of the rules.
+type stepIndex map[string]*stepsOfType
+
+type stepsOfType struct {
+	// byKind has the kinds that some step names. Others meet only the steps for anyKind.
+	byKind  map[string][]stepRef
+	anyKind []stepRef
+}
+
+func indexSteps(runners []*runner) stepIndex {
+	index := stepIndex{}
+	for _, t := range Types() {
+		index[t] = &stepsOfType{byKind: map[string][]stepRef{}}
+	}
+	for _, r := range runners {
+		for _, s := range r.rule.steps {
+			for _, t := range s.when.types {
+				index[t].add(stepRef{r, s})
+			}
+		}
+	}
+	return index
+}
+
+func (of *stepsOfType) add(ref stepRef) {
+	when := &ref.step.when
+	for _, kind := range when.kinds {
+		if _, known := of.byKind[kind]; !known {
+			of.byKind[kind] = slices.Clone(of.anyKind)
+		}
+	}
+	for kind, refs := range of.byKind {
+		if when.admits(kind) {
+			of.byKind[kind] = append(refs, ref)
+		}
+	}
+	if when.kinds == nil {
+		of.anyKind = append(of.anyKind, ref)
+	}
+}
+
+func (index stepIndex) find(signalType, kind string) []stepRef {
+	of := index[signalType]
+	if of == nil {
+		return nil
+	}
+	if refs, named := of.byKind[kind]; named {
+		return refs
+	}
+	return of.anyKind
+}
+
+func (c *condition) admits(kind string) bool { return c.kinds == nil || slices.Contains(c.kinds, kind) }
