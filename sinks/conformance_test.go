@@ -1,6 +1,7 @@
 package sinks_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -307,6 +308,40 @@ func TestEverySinkWaitsForTheLedgerAndTheLease(t *testing.T) {
 		t.fenced.Store(false)
 		t.drain()
 		assert.Equal(t, heard{1, 0}, t.heard("a1"))
+	})
+}
+
+func TestEverySinkStopsForAClusterThatIsHandedOver(t *testing.T) {
+	conform(t, false, func(t trial) {
+		t.start()
+		other := newCluster()
+		other.offer(t.inc)
+		ctx, handOver := context.WithCancel(t.Context())
+		require.NoError(t, t.Serve(ctx, sinks.Feed{Cluster: "eu", Outbox: other, Fence: func() error {
+			handOver()
+			time.Sleep(time.Second)
+			return nil
+		}}))
+		t.wait(time.Minute)
+		assert.Equal(t, heard{}, t.heard("a1"))
+		assert.Equal(t, 1, other.waiting())
+	})
+}
+
+func TestAnIncidentThatKeepsFailingHoldsNoOtherUp(t *testing.T) {
+	allSinks[4].try(t, func(t trial) {
+		t.net.disturb(t.host, trouble{func(w http.ResponseWriter, r *http.Request, host http.Handler) {
+			if request, _ := httputil.DumpRequest(r, true); strings.Contains(string(request), `"id":"a1"`) {
+				w.WriteHeader(http.StatusInternalServerError)
+			} else {
+				host.ServeHTTP(w, r)
+			}
+		}})
+		t.start()
+		t.cluster.offer(t.inc, warning("b2"))
+		t.wait(time.Second)
+		assert.Equal(t, heard{}, t.heard("a1"))
+		assert.Equal(t, heard{1, 0}, t.heard("b2"))
 	})
 }
 

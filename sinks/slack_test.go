@@ -402,6 +402,59 @@ func TestSlackFoldsAFleet(t *testing.T) {
 	})
 }
 
+func TestAWithdrawnFleetIncidentLetsItsMembersGo(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().start()
+		fleet := outage("fleet", time.Now())
+		fleet.Members = []incident.Member{{Cluster: "us", ID: "late"}}
+		r.deliver(fleet)
+		fleet.State = incident.Withdrawn
+		r.deliver(fleet)
+		r.deliver(outage("late", time.Now()))
+		r.parent("late")
+	})
+}
+
+func TestSlackNeverPostsWhatBeganAndEndedInASilence(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().start()
+		inc := resolved(outage("a1", time.Now()))
+		for _, inc.Silenced = range []*incident.Silence{{Until: time.Now().Add(time.Minute)}, nil} {
+			r.deliver(inc)
+		}
+		assert.Empty(r, r.slack.Messages())
+	})
+}
+
+func TestSlackUndoesAnEditWhoseAnswerWasLost(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().start()
+		inc := outage("a1", time.Now())
+		r.deliver(inc)
+		r.slack.Fail(standin.Fault{Method: "chat.update", Status: 500, Applied: true, Times: 1, Hook: func() { r.cluster.offer(inc) }})
+		silenced := inc
+		silenced.Silenced = &incident.Silence{Until: time.Now().Add(time.Hour)}
+		r.deliver(silenced)
+		assert.Equal(r, 2, r.parent("a1").Updates)
+		assert.NotContains(r, r.parent("a1").Body, "Silenced")
+	})
+}
+
+func TestAnnotationsOpenABoundedNumberOfChannels(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useSlack().start()
+		for i := range 501 {
+			inc := warning(fmt.Sprintf("a%03d", i))
+			inc.Channel, inc.Chain = fmt.Sprint("team-", i), nil
+			r.slack.SetMember(inc.Channel, true)
+			r.cluster.offer(inc)
+		}
+		r.wait(100 * time.Millisecond)
+		assert.Equal(r, "team-499", r.parent("a499").Channel)
+		assert.Contains(r, r.parent("a500").Body, "Meant for #team-500")
+	})
+}
+
 func TestSlackSaysWhatBecameOfAWithdrawnIncident(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.useSlack().start()

@@ -196,6 +196,18 @@ func TestOTLPConnectsThroughTheGivenDialer(t *testing.T) {
 	}
 }
 
+// Given a dialer, gRPC would go round the proxy that the environment names.
+func TestGRPCKeepsItsOwnDialerBehindAProxy(t *testing.T) {
+	server := serveCleartext(t, standin.NewCollector())
+	transport := &http.Transport{
+		Proxy:       func(*http.Request) (*url.URL, error) { return url.Parse(server.URL) },
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, failIf(true) },
+	}
+	options := withEnv(sinks.Options{HTTPClient: &http.Client{Transport: transport}},
+		map[string]string{"OTEL_EXPORTER_OTLP_ENDPOINT": server.URL, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"})
+	assert.NoError(t, sinks.ExportTraces(t.Context(), options, []incident.Incident{outage("a1", time.Now())}))
+}
+
 // Left to itself, gRPC waits up to two minutes before it connects again, and fails each export meanwhile.
 func TestGRPCReconnectsSoonAfterALongOutage(t *testing.T) {
 	simulate(t, func(r *rig) {

@@ -67,7 +67,10 @@ func TestALinkOpensOneIncidentAndNothingElse(t *testing.T) {
 		assert.Empty(r, r.cluster.decisions)
 
 		// The correlator lets an incident go a day after its end.
-		r.deliver(resolved(outage("a1", time.Now())))
+		last := outage("a1", time.Now())
+		r.deliver(resolved(last))
+		// Nor does a repeated history reopen the page.
+		r.deliver(last)
 		r.stop()
 		clear(r.cluster.known)
 		r.start()

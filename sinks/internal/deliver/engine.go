@@ -48,13 +48,15 @@ type feed struct {
 }
 
 func (f *feed) held() error {
+	if f.fence != nil {
+		if err := f.fence(); err != nil {
+			return err
+		}
+	}
 	if f.closed.Load() {
 		return errors.New("it is no longer served")
 	}
-	if f.fence == nil {
-		return nil
-	}
-	return f.fence()
+	return nil
 }
 
 // ticket is one snapshot, on its way to all its destinations. The engine's lock guards its counts.
