@@ -36,14 +36,14 @@ func (b *bucket) do(ctx context.Context, request func(context.Context, jetstream
 	var err error
 	if kv == nil {
 		if kv, err = b.open(ctx); err != nil {
-			b.bus.writeFailed()
+			b.bus.record(err)
 			return fmt.Errorf("open the bucket %s: %w", b.name, err)
 		}
 	}
 	if err = request(ctx, kv); err != nil && !conflict(err) {
 		kv = nil
-		b.bus.writeFailed()
 	}
+	b.bus.record(err)
 	b.mu.Lock()
 	b.kv = kv
 	b.mu.Unlock()

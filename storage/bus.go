@@ -23,6 +23,8 @@ const (
 	retryWait = 250 * time.Millisecond
 	// minPayload is the message size that a server must allow. It is the default of NATS.
 	minPayload = 1 << 20
+	// maxFailures is how many requests in a row must fail before a connected bus counts as down.
+	maxFailures = 3
 )
 
 // Options say how to reach NATS, and how much to keep there.
@@ -61,6 +63,9 @@ type Bus struct {
 	endSession context.CancelFunc
 	// problem is why the last connection failed.
 	problem error
+	// failures counts the requests that have failed since one succeeded, and failure is the last of them.
+	failures int
+	failure  error
 }
 
 // Connect starts to connect to an external NATS, and does not wait for it: [Bus.Err] tells how that goes.
@@ -135,7 +140,7 @@ func connect(opts Options, options ...nats.Option) (*Bus, error) {
 
 func (b *Bus) connected(conn *nats.Conn) {
 	b.mu.Lock()
-	b.problem = nil
+	b.problem, b.failures = nil, 0
 	b.mu.Unlock()
 	if b.opts.URL != "" {
 		b.log.Info("connected to NATS", "server", conn.ConnectedAddr())
@@ -171,8 +176,22 @@ func (b *Bus) duringSession(ctx context.Context) (context.Context, context.Cance
 	return ctx, func() { stop(); cancel(nil) }
 }
 
-// Err says why the bus can take no input now, or is nil.
+// Err says why the bus can take no input now, or is nil. A server without a quorum keeps its connections, so this
+// also goes by how the latest writes fared.
 func (b *Bus) Err() error {
+	if err := b.writable(); err != nil {
+		return err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.failures >= maxFailures {
+		return fmt.Errorf("NATS is connected, but stores nothing: %w", b.failure)
+	}
+	return nil
+}
+
+// writable says whether a write is worth trying.
+func (b *Bus) writable() error {
 	if err := b.reachable(); err != nil {
 		return err
 	}
@@ -234,11 +253,34 @@ func (b *Bus) replicas() int {
 	return 1
 }
 
-// writeFailed has an embedded server examined, as a failed write can disable it.
-func (b *Bus) writeFailed() {
-	if b.embedded != nil {
-		b.embedded.examine()
+// record notes how a request fared. After a failure an embedded server is examined, as a failed write can disable it.
+func (b *Bus) record(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch {
+	case err == nil || conflict(err):
+		b.failures = 0
+	case !errors.Is(err, context.Canceled):
+		b.failures, b.failure = b.failures+1, err
+		if b.embedded != nil {
+			b.embedded.examine()
+		}
 	}
+}
+
+// count gives the number of messages that a stream holds for each subject that matches a filter.
+func (b *Bus) count(ctx context.Context, name, filter string) (map[string]uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := b.js.Stream(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+	if err != nil {
+		return nil, err
+	}
+	return info.State.Subjects, nil
 }
 
 // pause waits, and says whether the context still lives.

@@ -70,7 +70,7 @@ func (e *embedded) start() error {
 		DontListen:        true,
 		NoSigs:            true,
 		JetStream:         true,
-		StoreDir:          e.dir.Path("nats"),
+		StoreDir:          e.dir.join("nats"),
 		JetStreamMaxStore: embeddedStoreLimit,
 		// With only the store's limit set, the server would ignore it.
 		JetStreamMaxMemory: 64 << 20,

@@ -169,9 +169,7 @@ func (f *file) commit(position []byte, changes map[string][]byte) error {
 	})
 	switch {
 	case errors.Is(err, bolterrors.ErrMaxSizeReached):
-		return fmt.Errorf("%w: %s has reached its size limit", ErrFull, f.path)
-	case errors.Is(err, syscall.ENOSPC):
-		return fmt.Errorf("%w: %w", ErrFull, err)
+		return fmt.Errorf("out of space: %s has reached its size limit", f.path)
 	case err != nil:
 		return fmt.Errorf("write %s: %w", f.path, err)
 	}

@@ -28,7 +28,7 @@ type Queue struct {
 // OpenQueue opens the queue of a cluster's unsent messages, which takes up to maxBytes of them.
 func (d *Dir) OpenQueue(cluster string, maxBytes int64, log *slog.Logger) (*Queue, error) {
 	q := &Queue{dir: d, maxBytes: maxBytes}
-	path := d.Path("buffer-" + escape(cluster) + ".db")
+	path := d.join("buffer-" + escape(cluster) + ".db")
 	var err error
 	if q.file, err = openFile(path, 0); errors.Is(err, ErrDamaged) {
 		aside, asideErr := setAside(path)
@@ -58,13 +58,13 @@ func (d *Dir) OpenQueue(cluster string, maxBytes int64, log *slog.Logger) (*Queu
 
 func queueKey(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
 
-// Push returns once the message is synced to disk, or with ErrFull.
+// Push returns once the message is synced to disk. It fails while the queue or the disk is full.
 func (q *Queue) Push(message []byte) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	size := q.bytes + int64(len(message))
 	if size > q.maxBytes {
-		return fmt.Errorf("%w: the buffer holds its limit of %s", ErrFull, humanize.IBytes(uint64(q.maxBytes)))
+		return fmt.Errorf("out of space: the buffer holds its limit of %s", humanize.IBytes(uint64(q.maxBytes)))
 	}
 	if err := q.dir.room(); err != nil {
 		return err

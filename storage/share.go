@@ -115,18 +115,11 @@ func (s *sharer) members(ctx context.Context) ([]string, error) {
 		if _, err := kv.Put(ctx, "member."+escape(s.holder), nil); err != nil {
 			return err
 		}
-		stream, err := s.leases.bus.js.Stream(ctx, "KV_"+leaseBucket)
-		if err != nil {
-			return err
-		}
-		info, err := stream.Info(ctx, jetstream.WithSubjectFilter(memberSubjects+"*"))
-		if err != nil {
-			return err
-		}
-		for subject := range info.State.Subjects {
+		announced, err := s.leases.bus.count(ctx, "KV_"+leaseBucket, memberSubjects+"*")
+		for subject := range announced {
 			members = append(members, strings.TrimPrefix(subject, memberSubjects))
 		}
-		return nil
+		return err
 	})
 	return members, err
 }

@@ -3,6 +3,7 @@ package storage
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/hex"
@@ -29,8 +30,8 @@ const (
 	maxEntryBytes  = 256 << 20
 )
 
-// SaveSnapshot stores the state as its cluster's snapshot in the NATS object store, unless that is already as
-// new. Commits may go on meanwhile.
+// SaveSnapshot stores the state as its cluster's snapshot in the NATS object store, unless that is at the same
+// position. Commits may go on meanwhile.
 func (b *Bus) SaveSnapshot(ctx context.Context, s *State) error {
 	if err := errors.Join(b.reachable(), s.dir.room()); err != nil {
 		return err
@@ -64,7 +65,7 @@ func (b *Bus) SaveSnapshot(ctx context.Context, s *State) error {
 		Metadata: map[string]string{versionKey: strconv.Itoa(formatVersion), positionKey: hex.EncodeToString(position)},
 	}, spool)
 	if err != nil {
-		b.writeFailed()
+		b.record(err)
 		return fmt.Errorf("upload the snapshot: %w", err)
 	}
 	return nil
@@ -88,18 +89,49 @@ func (b *Bus) LoadSnapshot(ctx context.Context, s *State) (bool, error) {
 	if err != nil || bytes.Compare(snapshotPosition(info), position) <= 0 {
 		return false, err
 	}
-	object, err := store.Get(ctx, escape(s.cluster))
+	object, position, err := b.download(ctx, store, s.cluster)
 	if err != nil {
 		return false, fmt.Errorf("download the snapshot: %w", err)
 	}
 	defer object.Close() //nolint:errcheck // It was only read.
-	if info, err = object.Info(); err != nil {
-		return false, err
-	}
-	if err := s.load(object, snapshotPosition(info)); err != nil {
-		return false, fmt.Errorf("load the snapshot: %w", err)
+	if err := s.load(object, position); err != nil {
+		// A download that was cut short looks like a damaged one.
+		return false, fmt.Errorf("load the snapshot: %w", cmp.Or(context.Cause(ctx), err))
 	}
 	return true, nil
+}
+
+// download reads a snapshot. The client library's own reader waits for a chunk until the context's deadline,
+// even when the context has ended or the chunk is gone.
+func (b *Bus) download(ctx context.Context, store jetstream.ObjectStore, cluster string) (_ io.ReadCloser, position []byte, err error) {
+	object, err := store.Get(ctx, escape(cluster))
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := object.Info()
+	if err == nil {
+		err = b.checkChunks(ctx, info)
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, object.Close())
+	}
+	r, w := io.Pipe()
+	context.AfterFunc(ctx, func() { _ = w.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(w, object)
+		_ = w.CloseWithError(err)
+		_ = object.Close()
+	}()
+	return r, snapshotPosition(info), nil
+}
+
+func (b *Bus) checkChunks(ctx context.Context, info *jetstream.ObjectInfo) error {
+	chunks := "$O." + snapshotBucket + ".C." + info.NUID
+	counts, err := b.count(ctx, "OBJ_"+snapshotBucket, chunks)
+	if err == nil && counts[chunks] < uint64(info.Chunks) {
+		return fmt.Errorf("%w: %d of its %d chunks are left", ErrDamaged, counts[chunks], info.Chunks)
+	}
+	return err
 }
 
 // snapshot opens the object store, and describes a cluster's snapshot if it has one.

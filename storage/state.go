@@ -20,7 +20,7 @@ type State struct {
 // OpenState opens a cluster's state and verifies it. A damaged file is set aside, and the state is then empty.
 // The file never grows beyond maxBytes, unless that is zero.
 func (d *Dir) OpenState(cluster string, maxBytes int64, log *slog.Logger) (*State, error) {
-	if err := os.MkdirAll(d.Path("state"), 0o700); err != nil {
+	if err := os.MkdirAll(d.join("state"), 0o700); err != nil {
 		return nil, fmt.Errorf("create the state folder: %w", err)
 	}
 	s := &State{dir: d, cluster: cluster, maxBytes: maxBytes, log: log}

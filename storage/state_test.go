@@ -2,14 +2,19 @@ package storage
 
 import (
 	"bytes"
+	"context"
+	crand "crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -142,7 +147,7 @@ func TestStateStaysWithinItsLimit(t *testing.T) {
 	state, err := openDir(t).OpenState("prod", 1<<20, quiet)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, state.Close()) }()
-	require.ErrorIs(t, state.Commit(at(1), map[string][]byte{"big": make([]byte, 2<<20)}), ErrFull)
+	require.ErrorContains(t, state.Commit(at(1), map[string][]byte{"big": make([]byte, 2<<20)}), "size limit")
 	require.NoError(t, state.Commit(at(1), sample(3)))
 	require.LessOrEqual(t, state.Size(), int64(1<<20))
 }
@@ -187,6 +192,63 @@ func TestABadSnapshotLeavesTheStateAsItWas(t *testing.T) {
 	}
 }
 
+// saveLarge saves a snapshot of several chunks.
+func saveLarge(t *testing.T, bus *Bus) {
+	state, value := openState(t, openDir(t)), make([]byte, 2<<20)
+	_, _ = crand.Read(value)
+	require.NoError(t, state.Commit(at(9), map[string][]byte{"large": value}))
+	require.NoError(t, bus.SaveSnapshot(t.Context(), state))
+}
+
+// load fails the test if loading hangs.
+func load(t *testing.T, bus *Bus, state *State) error {
+	result := make(chan error, 1)
+	go func() { _, err := bus.LoadSnapshot(t.Context(), state); result <- err }()
+	return receive(t, result)
+}
+
+func TestASnapshotWithoutItsChunksIsDamaged(t *testing.T) {
+	bus := embed(t)
+	saveLarge(t, bus)
+	stream, err := bus.js.Stream(t.Context(), "OBJ_"+snapshotBucket)
+	require.NoError(t, err)
+	require.NoError(t, stream.Purge(t.Context(), jetstream.WithPurgeKeep(1)))
+	require.ErrorIs(t, load(t, bus, openState(t, openDir(t))), ErrDamaged)
+}
+
+// cutConn breaks once, when so many bytes have been read.
+type cutConn struct {
+	net.Conn
+	left *atomic.Int64
+}
+
+func (c cutConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if left := c.left.Add(-int64(n)); left <= 0 && left+int64(n) > 0 {
+		_ = c.Close()
+	}
+	return n, err
+}
+
+func TestABrokenDownloadEndsAtOnceAndIsNoDamage(t *testing.T) {
+	var left atomic.Int64
+	bus := startExternal(t).connect(Options{Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return cutConn{conn, &left}, err
+	}})
+	saveLarge(t, bus)
+	state := openState(t, openDir(t))
+	for _, after := range []int64{64 << 10, 1 << 20} { // Before the first chunk is whole, and after.
+		left.Store(after)
+		err := load(t, bus, state)
+		require.Error(t, err)
+		require.NotErrorIs(t, err, ErrDamaged)
+		eventually(t, func() bool { return bus.Err() == nil })
+	}
+	require.NoError(t, load(t, bus, state))
+	require.Contains(t, contents(t, state), "large")
+}
+
 func TestADataFolderHasOneUserAndKeepsItsSecrets(t *testing.T) {
 	dir := openDir(t)
 	_, err := OpenDir(dir.path)
@@ -200,11 +262,14 @@ func TestADataFolderHasOneUserAndKeepsItsSecrets(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, first, again)
 	require.NotEqual(t, first, other)
+	info, err := os.Stat(dir.join("key"))
+	require.NoError(t, err)
+	require.True(t, info.Mode().Perm() == 0o600 || runtime.GOOS == "windows", "others can read it")
 }
 
 func TestADamagedQueueSaysThatItLostMessages(t *testing.T) {
 	dir := openDir(t)
-	require.NoError(t, os.WriteFile(dir.Path("buffer-prod.db"), bytes.Repeat([]byte("junk"), 10_000), 0o600))
+	require.NoError(t, os.WriteFile(dir.join("buffer-prod.db"), bytes.Repeat([]byte("junk"), 10_000), 0o600))
 	queue, err := dir.OpenQueue("prod", 1<<20, quiet)
 	require.NoError(t, err)
 	require.True(t, queue.Lost)

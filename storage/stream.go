@@ -86,7 +86,7 @@ func (s *Stream) End(ctx context.Context) ([]byte, error) {
 }
 
 func (s *Stream) append(ctx context.Context, msg *nats.Msg) error {
-	if err := s.bus.Err(); err != nil {
+	if err := s.bus.writable(); err != nil {
 		return err
 	}
 	ctx, end := s.bus.duringSession(ctx)
@@ -106,8 +106,7 @@ func (s *Stream) append(ctx context.Context, msg *nats.Msg) error {
 			err = publish()
 		}
 	}
-	if err != nil {
-		s.bus.writeFailed()
+	if s.bus.record(err); err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}

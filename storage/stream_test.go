@@ -204,6 +204,28 @@ func TestLedgerRefusesAStaleWrite(t *testing.T) {
 	require.False(t, stream.CachedInfo().Config.AllowDirect, "a replica that lags must not answer")
 }
 
+// A server that has lost its quorum or its store keeps its connections.
+func TestAConnectedBusThatStoresNothingSaysSo(t *testing.T) {
+	nats := startExternal(t)
+	ingester := nats.connect(Options{Ingester: "prod"})
+	for i := range maxFailures {
+		require.NoError(t, ingester.Err(), "after %d failures", i)
+		require.Error(t, ingester.Stream("prod").Append(t.Context(), []byte("a")))
+	}
+	require.ErrorContains(t, ingester.Err(), "no correlator is running")
+	correlator := nats.connect(Options{})
+	appendAll(t, correlator.Stream("prod"), "a")
+	appendAll(t, ingester.Stream("prod"), "b")
+	require.NoError(t, ingester.Err())
+
+	require.NoError(t, nats.server.DisableJetStream())
+	for range maxFailures {
+		_, err := correlator.Ledger().Put(t.Context(), "key", nil, 0)
+		require.Error(t, err)
+	}
+	require.Error(t, correlator.Err())
+}
+
 func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 	_, err := Connect(Options{URL: "nats://user:hunter2@127.0.0.1:port"})
 	require.Error(t, err)

@@ -266,7 +266,7 @@ func TestBufferKeepsOrderThroughAPartitionAndARestart(t *testing.T) {
 		for {
 			id := strconv.Itoa(len(want))
 			if err := send(id); err != nil {
-				require.ErrorIs(t, err, storage.ErrFull)
+				require.ErrorContains(t, err, "out of space")
 				break
 			}
 			want = append(want, id)
@@ -275,7 +275,7 @@ func TestBufferKeepsOrderThroughAPartitionAndARestart(t *testing.T) {
 	})
 	session(func(t *testing.T, send func(string) error) {
 		s.fail(nil)
-		require.ErrorIs(t, send("must not overtake"), storage.ErrFull)
+		require.ErrorContains(t, send("must not overtake"), "out of space")
 		time.Sleep(time.Second)
 		require.NoError(t, send("after"))
 	})
