@@ -19,7 +19,7 @@ func newDoctorCommand(p *process) *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the permissions, the sources, NATS and the destinations",
 		Long: `Doctor tries what Aftershock needs, and says how to fix what fails. It takes the same flags and
-environment as run. If a process listens at the configured address, it also asks that what arrives.
+environment as run. If a process listens at the configured address, it also asks that process what arrives.
 
 It exits with 1 if a check fails. It posts nothing, unless --send-test is given.`,
 		Example: `  # Before the first start
@@ -32,7 +32,7 @@ It exits with 1 if a check fails. It posts nothing, unless --send-test is given.
 	s := newSettings(cmd, p).withSources().withDelivery()
 	cmd.Flags().StringVar(&role, "role", "", "check what this `COMMAND` needs: run, ingest or correlate (default $AFTERSHOCK_ROLE, or run)")
 	cmd.Flags().BoolVar(&sendTest, "send-test", false, "send a made-up warning to every destination, and resolve it")
-	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"run", "ingest", "correlate"}, cobra.ShellCompDirectiveNoFileComp))
+	completeValues(cmd, "role", "run", "ingest", "correlate")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch role = cmp.Or(role, p.getenv("AFTERSHOCK_ROLE"), "run"); {
 		case role != "run" && role != "ingest" && role != "correlate":

@@ -1,6 +1,6 @@
 // Aftershock tells an on-call engineer which change broke a Kubernetes cluster.
 //
-// This package holds flags and wiring only. Each command has a file of its own, and a line in commands.go.
+// This package holds flags and wiring only. root.go lists the commands.
 package main
 
 import (

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,20 +82,38 @@ Exit status: 0 done, 1 --fail-on met or a check failed, 2 bad usage or unreadabl
 	root.SetIn(p.stdin)
 	root.SetOut(p.stdout)
 	root.SetErr(p.stderr)
-	root.AddCommand(commands(p)...)
+	root.AddCommand(
+		newRunCommand(p), newIngestCommand(p), newCorrelateCommand(p), newForwardCommand(p), newProbeCommand(p),
+		newReplayCommand(p), newRulesCommand(p), newSilenceCommand(p), newDoctorCommand(p), newVersionCommand(p),
+	)
+	addCompletionCommand(root)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // It was just added.
+	help.Args, help.Example = checkHelpTopic, "  aftershock help rules explain"
 	adapt(root, name)
 	return root
 }
 
-// adapt words every example as the user calls the program, and makes a misspelt subcommand an error, for
-// which cobra would print the help and succeed.
+// adapt holds every command to the same conventions. Examples are worded as the user calls the program, and a
+// missing or misspelt subcommand is an error, for which cobra would print the help and succeed.
 func adapt(cmd *cobra.Command, name string) {
 	cmd.Example = strings.ReplaceAll(cmd.Example, "  aftershock ", "  "+name+" ")
-	if cmd.HasParent() && cmd.HasSubCommands() && !cmd.Runnable() {
-		cmd.Args = cobra.NoArgs
-		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-	}
+	completePaths(cmd)
+	var names []string
 	for _, sub := range cmd.Commands() {
 		adapt(sub, name)
+		names = append(names, sub.Name())
 	}
+	if cmd.HasParent() && cmd.HasSubCommands() {
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			return cmp.Or(cobra.NoArgs(cmd, args), fmt.Errorf("%s needs one of: %s", cmd.Name(), strings.Join(names, ", ")))
+		}
+		cmd.Run = func(*cobra.Command, []string) {} // Cobra checks the arguments only of a command that can run.
+	}
+}
+
+// checkHelpTopic makes help for an unknown command an error.
+func checkHelpTopic(cmd *cobra.Command, topic []string) error {
+	found, rest, err := cmd.Root().Find(topic)
+	return cmp.Or(err, cobra.NoArgs(found, rest))
 }

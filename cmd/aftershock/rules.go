@@ -21,10 +21,6 @@ func newRulesCommand(p *process) *cobra.Command {
   aftershock rules check my-rules/
   aftershock rules test my-rules/
   aftershock rules explain dns-failing exports/`,
-		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return errors.New("rules needs one of list, check, test and explain")
-		},
 	}
 	cmd.AddCommand(newRulesListCommand(p), newRulesCheckCommand(p), newRulesTestCommand(p), newRulesExplainCommand(p))
 	return cmd

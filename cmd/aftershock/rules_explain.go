@@ -22,6 +22,12 @@ func newRulesExplainCommand(p *process) *cobra.Command {
 		Example: `  aftershock rules explain rollout-then-dns-timeouts exports/
   aftershock rules explain --rules my-rules/ my-rule audit.log`,
 		Args: cobra.MinimumNArgs(2),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveDefault
+			}
+			return completeRule(cmd, args, typed)
+		},
 	}
 	paths := rulesFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

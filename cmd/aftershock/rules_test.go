@@ -9,21 +9,24 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestRulesCommands(t *testing.T) {
-	const rule = `apiVersion: aftershock.dev/v1alpha1
+const myRule = `apiVersion: aftershock.dev/v1alpha1
 kind: Rule
-metadata: {name: mine}
+metadata: {name: my-rule}
 spec:
   severity: warning
   title: Many timeouts
   sequence: [{when: type == "dns" && dns.error == "timeout", atLeast: 5000, per: 1m}]
 `
-	const test = `apiVersion: aftershock.dev/v1alpha1
+
+const myRuleTest = `apiVersion: aftershock.dev/v1alpha1
 kind: RuleTest
-metadata: {name: mine}
+metadata: {name: my-rule}
 spec:
   cases: [{name: a flood, signals: [{type: dns, weight: 5000, dns: {error: timeout}}], expect: [{at: 0s}]}]
 `
+
+func TestRulesCommands(t *testing.T) {
+	const rule, test = myRule, myRuleTest
 	file := func(text string) string {
 		path := filepath.Join(t.TempDir(), "rules.yaml")
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
@@ -36,16 +39,16 @@ spec:
 		status int
 		want   string
 	}{
-		{"list", []string{"list", "--rules", file(rule)}, exitDone, `(?s)dns-failing +warning\+ +built-in.*mine +warning +\S+rules.yaml`},
+		{"list", []string{"list", "--rules", file(rule)}, exitDone, `(?s)dns-failing +warning\+ +built-in.*my-rule +warning +\S+rules.yaml`},
 		{"check", []string{"check", file(rule)}, exitDone, "ok: 1 rule in 1 file"},
 		{"check finds a fault", []string{"check", file(strings.Replace(rule, "dns.error", "dns.eror", 1))}, exitFailed, `rules.yaml:7:\d+: .*did you mean "dns.error"`},
 		{"check finds no rule", []string{"check", file("")}, exitError, "no rule was found"},
 		{"check finds no file", []string{"check", "nowhere"}, exitError, "nowhere"},
-		{"test", []string{"test", file(rule), file(test)}, exitDone, "ok +mine: a flood\n1 passed, 0 failed"},
+		{"test", []string{"test", file(rule), file(test)}, exitDone, "ok +my-rule: a flood\n1 passed, 0 failed"},
 		{"test fails", []string{"test", file(rule), file(strings.Replace(test, "5000", "4999", 1))}, exitFailed, `(?s)FAIL.*want: \{at: 0s\}.*got: no match`},
 		{"test finds no test", []string{"test", file(rule)}, exitError, "no RuleTest was found"},
 		{"explain a match", []string{"explain", "rollout-then-dns-timeouts", outage}, exitDone, "fired 1 time"},
-		{"explain a count", []string{"explain", "--rules", file(rule), "mine", outage}, exitDone, `(?s)highest count \d+.*did not fire: .*5000`},
+		{"explain a count", []string{"explain", "--rules", file(rule), "my-rule", outage}, exitDone, `(?s)highest count \d+.*did not fire: .*5000`},
 		{"explain a quiet day", []string{"explain", "rollout-then-dns-timeouts", quiet}, exitDone, `(?s)Step 1.*first met.*Step 2.*never met.*did not fire`},
 		{"explain a missing input", []string{"explain", "dns-failing", outage + "/audit.log.gz"}, exitDone, "No DNS logs"},
 		{"explain no rule", []string{"explain", "dns-faling", outage}, exitError, `did you mean "dns-failing"`},

@@ -20,7 +20,7 @@ type settings struct {
 	cmd       *cobra.Command
 	file      string
 	overrides []override
-	rules     []string
+	rules     *[]string
 	noCluster bool
 }
 
@@ -41,6 +41,7 @@ func newSettings(cmd *cobra.Command, p *process) *settings {
 	s.add("kubeconfig", "find the cluster in this `FILE`", func(c *config.Config) *string { return &c.Sources.Kubeconfig })
 	s.add("context", "use the kubeconfig's context of this `NAME`", func(c *config.Config) *string { return &c.Sources.Context })
 	s.add("log-level", "log from this `LEVEL` up: debug, info, warn or error (default info)", func(c *config.Config) *string { return &c.Log.Level })
+	completeValues(cmd, "log-level", "debug", "info", "warn", "error")
 	return s
 }
 
@@ -56,7 +57,7 @@ func (s *settings) withSources() *settings {
 
 func (s *settings) withDelivery() *settings {
 	s.add("external-url", "the base `URL` of links to Aftershock's own pages", func(c *config.Config) *string { return &c.ExternalURL })
-	s.cmd.Flags().StringArrayVar(&s.rules, "rules", nil, "a file or folder of rules at `PATH`, besides the built-in ones; can be repeated")
+	s.rules = rulesFlag(s.cmd)
 	return s
 }
 
@@ -74,8 +75,8 @@ func (s *settings) options() (app.Options, error) {
 			return app.Options{}, fmt.Errorf("--%s: %w", o.flag, wrong.Err)
 		}
 	}
-	if len(s.rules) > 0 {
-		c.Rules.Paths = s.rules
+	if s.rules != nil && len(*s.rules) > 0 {
+		c.Rules.Paths = *s.rules
 	}
 	c.Sources.Cluster = c.Sources.Cluster && !s.noCluster
 	return app.Options{
