@@ -188,9 +188,9 @@ func TestAFloodOfNamesLevelsOffAndHidesNothing(t *testing.T) {
 				s.advance(time.Second)
 				s.add(observation.SourceAudit, observation.Observation{Request: &observation.Request{Verb: "get", Resource: "pods", User: "anyone", Code: 429}})
 			}
-			require.True(t, slices.ContainsFunc(s.Incidents(), func(inc incident.Incident) bool { return inc.Rule == "api-overloaded" }))
+			require.True(t, slices.ContainsFunc(s.opts.Engine.Incidents(), func(inc incident.Incident) bool { return inc.Rule == "api-overloaded" }))
 			if kind == "upstreams" {
-				require.Positive(t, s.Health().Evictions["keys"])
+				require.Positive(t, s.opts.Engine.Health().Evictions["keys"])
 			}
 		})
 	}

@@ -2,14 +2,12 @@ package loop
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"aftershock.dev/aftershock/correlate/incident"
@@ -38,12 +36,15 @@ type decoded struct {
 	unreadable error
 }
 
-func decode(m Message) (decoded, error) {
+func (l *Loop) decode(m Message) (decoded, error) {
 	d := decoded{Message: m}
 	if len(m.Data) == 0 {
 		return d, nil
 	}
-	d.observations, d.unreadable = observation.Decode(m.Data)
+	d.unreadable = l.safely("decode a message", func() (err error) {
+		d.observations, err = observation.Decode(m.Data)
+		return err
+	})
 	switch {
 	case errors.Is(d.unreadable, observation.ErrNewerMessage):
 		return d, fmt.Errorf("the next message on the stream was %w", d.unreadable)
@@ -78,9 +79,7 @@ func (l *Loop) consume(ctx context.Context, position []byte, messages <-chan dec
 			p.urgent = true
 		}
 
-		l.mu.Lock()
-		updates := l.opts.Engine.Updates()
-		l.mu.Unlock()
+		updates := l.updates()
 		announce := p.caughtUp && !announced
 		if open && !p.urgent && !announce && len(updates) == 0 && p.observations < commitObservations {
 			continue
@@ -100,6 +99,17 @@ func (l *Loop) consume(ctx context.Context, position []byte, messages <-chan dec
 		}
 	}
 	return nil
+}
+
+// updates leaves in the engine what it cannot hand over, so that it is delivered once it can be.
+func (l *Loop) updates() []incident.Incident {
+	updates, err := ask(l, "announce incidents", Engine.Updates)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.stats.Fault = ""; err != nil {
+		l.stats.Fault = err.Error()
+	}
+	return updates
 }
 
 // observeBatch takes a message and those that wait behind it, and says whether more may come.
@@ -129,18 +139,20 @@ func (l *Loop) observeMessage(p *progress, m decoded) {
 	defer l.mu.Unlock()
 	if m.unreadable != nil {
 		l.stats.Unreadable++
-		l.refusalLog.Do(func() { l.opts.Log.Error("skipped an unreadable message", "error", m.unreadable) })
+		l.errorLog.Do(func() { l.opts.Log.Error("skipped an unreadable message", "error", m.unreadable) })
 	}
 	if m.Gap != "" {
-		// A gap has no time of its own: it gets that of what came before it, if anything did.
-		l.observe(p, &observation.Observation{
-			ID:     "gap/" + hex.EncodeToString(m.Position),
-			Source: observation.SourceControl,
-			Time:   cmp.Or(l.notes.Time, time.Now()),
-			Gap:    &observation.Gap{Reason: m.Gap},
-		})
+		l.noteGap(p, m.Gap)
+		l.notes.Undated = m.Gap
 	}
+	l.dateGap(p, m)
 	for _, o := range m.observations {
+		switch {
+		case o.Gap != nil:
+			l.noteGap(p, o.Gap.Reason)
+		case o.Control != nil && o.Control.Action == observation.SetRules:
+			l.notes.Rules = digest(o.Control.Rules)
+		}
 		l.observe(p, o)
 	}
 	p.position, p.caughtUp = m.Position, m.CaughtUp
@@ -151,34 +163,39 @@ func (l *Loop) observeMessage(p *progress, m decoded) {
 	}
 }
 
-func (l *Loop) observe(p *progress, o *observation.Observation) {
-	switch {
-	case o.Gap != nil:
-		l.opts.Log.Warn("observations were lost, so a fresh listing will be the baseline", "reason", o.Gap.Reason)
-		l.notes.Gaps++
-		p.urgent = true
-	case o.Control != nil && o.Control.Action == observation.SetRules:
-		l.notes.Rules = digest(o.Control.Rules)
-	case o.Control == nil && o.Time.After(l.notes.Time):
-		l.notes.Time = o.Time
-	}
-	p.observations++
-	l.stats.Observations++
-	if err := safely(func() error { return l.opts.Engine.Observe(o) }); err != nil {
-		l.stats.Refused++
-		l.refusalLog.Do(func() { l.opts.Log.Error("an observation was refused", "source", o.Source, "id", o.ID, "error", err) })
-	}
+func (l *Loop) noteGap(p *progress, reason string) {
+	l.opts.Log.Warn("observations were lost, so a fresh listing will be the baseline", "reason", reason)
+	l.notes.Gaps++
+	p.urgent = true
 }
 
-// safely turns a panic into an error. The stream would bring the same observation again after a restart, and
-// one cluster's would keep every other's correlator down with it.
-func safely(do func() error) (err error) {
-	defer func() {
-		if r := recover(); r != nil {
-			err = fmt.Errorf("panic: %v\n%s", r, debug.Stack())
+// dateGap tells the engine of a gap just before the first message that shows when it ended. A cause may have been
+// lost up to then, however long the gap was. Decisions show nothing: they are dated by another clock.
+func (l *Loop) dateGap(p *progress, m decoded) {
+	if l.notes.Undated == "" {
+		return
+	}
+	var end time.Time
+	for _, o := range m.observations {
+		if o.Control == nil && o.Time.After(end) {
+			end = o.Time
 		}
-	}()
-	return do()
+	}
+	if end.IsZero() {
+		return
+	}
+	l.observe(p, &observation.Observation{
+		ID: "gap/" + hex.EncodeToString(m.Position), Source: observation.SourceControl, Time: end, Gap: &observation.Gap{Reason: l.notes.Undated},
+	})
+	l.notes.Undated = ""
+}
+
+func (l *Loop) observe(p *progress, o *observation.Observation) {
+	p.observations++
+	if err := l.safely("correlate an observation", func() error { return l.opts.Engine.Observe(o) }); err != nil {
+		l.stats.Refused++
+		l.errorLog.Do(func() { l.opts.Log.Error("an observation was refused", "source", o.Source, "id", o.ID, "error", err) })
+	}
 }
 
 func digest(rules []byte) string {
@@ -223,9 +240,11 @@ func (l *Loop) flush(entries map[string][]byte) (err error) {
 	if entries[notesKey], err = json.Marshal(l.notes); err != nil {
 		return err
 	}
-	err = l.opts.Engine.Flush(func(key string, value []byte) error {
-		entries[enginePrefix+key] = bytes.Clone(value)
-		return nil
+	err = l.safely("store the state", func() error {
+		return l.opts.Engine.Flush(func(key string, value []byte) error {
+			entries[enginePrefix+key] = bytes.Clone(value)
+			return nil
+		})
 	})
 	if err != nil {
 		return fmt.Errorf("flush the engine: %w", err)

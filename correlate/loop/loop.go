@@ -12,6 +12,7 @@ import (
 	"iter"
 	"log/slog"
 	"maps"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"time"
@@ -96,10 +97,12 @@ type Stats struct {
 	// LastMessage is when the latest message was read, or the loop opened.
 	LastMessage time.Time
 	// Refused counts the observations that the engine would not take, and Unreadable whole messages.
-	Observations, Refused, Unreadable uint64
-	Commits                           uint64
+	Refused, Unreadable uint64
+	Commits             uint64
 	// Problem says why commits are failing.
 	Problem string
+	// Fault says why the engine cannot hand over its incidents. The loop reads and commits meanwhile.
+	Fault string
 }
 
 // notes are what the loop itself remembers.
@@ -109,8 +112,8 @@ type notes struct {
 	// Gaps counts gaps, and Relisted those that an ingester has agreed to mend with a fresh listing.
 	Gaps     uint64 `json:"gaps,omitempty"`
 	Relisted uint64 `json:"relisted,omitempty"`
-	// Time is that of the latest observation.
-	Time time.Time `json:"time,omitzero"`
+	// Undated is the reason for a gap that the engine has yet to hear of.
+	Undated string `json:"undated,omitempty"`
 }
 
 // Loop runs one cluster's engine. Its methods are safe for concurrent use.
@@ -119,7 +122,7 @@ type Loop struct {
 	deliveries, reports *Outbox
 	caughtUp            chan struct{}
 	commitNow           chan struct{}
-	refusalLog          rate.Sometimes
+	errorLog            rate.Sometimes
 
 	// mu guards the engine too.
 	mu    sync.Mutex
@@ -135,7 +138,7 @@ func Open(opts Options) (*Loop, error) {
 		reports:    newOutbox(reportsPrefix),
 		caughtUp:   make(chan struct{}),
 		commitNow:  make(chan struct{}, 1),
-		refusalLog: rate.Sometimes{First: 10, Interval: 10 * time.Second},
+		errorLog:   rate.Sometimes{First: 10, Interval: 10 * time.Second},
 		stats:      Stats{LastMessage: time.Now()},
 	}
 	var err error
@@ -154,7 +157,7 @@ func Open(opts Options) (*Loop, error) {
 func (l *Loop) restore() error {
 	state := l.opts.State
 	var engineScanErr, notesErr error
-	engineErr := safely(func() error {
+	engineErr := l.safely("restore the engine", func() error {
 		return l.opts.Engine.Restore(func(yield func(string, []byte) bool) {
 			engineScanErr = state.Scan(enginePrefix, func(key string, value []byte) bool {
 				return yield(strings.TrimPrefix(key, enginePrefix), value)
@@ -178,7 +181,7 @@ func (l *Loop) Run(ctx context.Context) error {
 	group.Go(func() error {
 		defer close(messages)
 		err := l.opts.Read(ctx, position, func(m Message) error {
-			d, err := decode(m)
+			d, err := l.decode(m)
 			if err != nil {
 				return err
 			}
@@ -216,30 +219,44 @@ func (l *Loop) Stats() Stats {
 }
 
 // Incidents returns all that the engine retains.
-func (l *Loop) Incidents() []incident.Incident {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.opts.Engine.Incidents()
+func (l *Loop) Incidents() ([]incident.Incident, error) {
+	return ask(l, "list the incidents", Engine.Incidents)
 }
 
 // Silences returns those in force.
-func (l *Loop) Silences() []incident.Silence {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.opts.Engine.Silences()
+func (l *Loop) Silences() ([]incident.Silence, error) {
+	return ask(l, "list the silences", Engine.Silences)
 }
 
 // Health says how well the engine sees its cluster. What the outboxes evicted is counted with the engine's own.
-func (l *Loop) Health() incident.Health {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	health := l.opts.Engine.Health()
+func (l *Loop) Health() (incident.Health, error) {
+	health, err := ask(l, "report the health", Engine.Health)
 	if evicted := l.deliveries.evictions() + l.reports.evictions(); evicted > 0 {
 		evictions := map[string]uint64{"outbox": evicted}
 		maps.Copy(evictions, health.Evictions)
 		health.Evictions = evictions
 	}
-	return health
+	return health, err
+}
+
+// ask calls a method of the engine, safely and under the lock.
+func ask[T any](l *Loop, what string, method func(Engine) T) (answer T, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	err = l.safely(what, func() error { answer = method(l.opts.Engine); return nil })
+	return answer, err
+}
+
+// safely turns a panic into an error, and logs its stack. The stream would bring the same panic again after a
+// restart, and one cluster's would keep every other's correlator down with it.
+func (l *Loop) safely(what string, do func() error) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("cannot %s, because of a bug: %v", what, r)
+			l.errorLog.Do(func() { l.opts.Log.Error("recovered from a panic", "error", err, "stack", string(debug.Stack())) })
+		}
+	}()
+	return do()
 }
 
 // signal wakes whoever waits on a channel with room for one.

@@ -66,6 +66,8 @@ func (m *memory) fail(err error) {
 // diary is an Engine whose state is the IDs that it saw. An ID that begins with ! is also an incident.
 type diary struct {
 	Engine
+	// broken names the method that panics.
+	broken  string
 	ids     []string
 	updates []incident.Incident
 }
@@ -75,7 +77,7 @@ func (d *diary) Observe(o *observation.Observation) error {
 	case o.ID == "poison":
 		panic("poisoned")
 	case o.Gap != nil:
-		d.ids = append(d.ids, "gap")
+		d.ids = append(d.ids, "gap@"+o.Time.UTC().Format(time.TimeOnly))
 	case o.Heartbeat == nil && o.Control == nil:
 		d.ids = append(d.ids, o.ID)
 	}
@@ -86,11 +88,17 @@ func (d *diary) Observe(o *observation.Observation) error {
 }
 
 func (d *diary) Updates() (updates []incident.Incident) {
+	if d.broken == "Updates" {
+		panic("in Updates")
+	}
 	updates, d.updates = d.updates, nil
 	return updates
 }
 
 func (d *diary) Flush(put func(string, []byte) error) error {
+	if d.broken == "Flush" {
+		panic("in Flush")
+	}
 	return put("ids", []byte(strings.Join(d.ids, " ")))
 }
 
@@ -154,7 +162,7 @@ func encode(batch ...observation.Observation) []byte {
 
 func (r *rig) send(ids ...string) {
 	for _, id := range ids {
-		r.messages <- encode(observation.Observation{ID: id, Source: observation.SourceAudit})
+		r.messages <- encode(observation.Observation{ID: id, Source: observation.SourceAudit, Time: time.Now()})
 		synctest.Wait()
 	}
 }
@@ -236,8 +244,82 @@ func TestBadMessages(t *testing.T) {
 		r.messages <- bytes.Replace(good, []byte("AFS\x01"), []byte("AFS\x02"), 1)
 		r.send("b")
 		require.ErrorIs(t, r.stop(), observation.ErrNewerMessage)
-		r.requireStored("4", "gap a")
+		r.requireStored("4", "gap@00:00:00 a")
 		require.Equal(t, []uint64{2, 1}, []uint64{r.Stats().Unreadable, r.Stats().Refused})
+	})
+}
+
+func TestAGapIsDatedByWhatFollowsItOnTheStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		at := func(id string, hour int) observation.Observation {
+			return observation.Observation{ID: id, Source: observation.SourceAudit, Time: time.Date(1999, 1, 1, hour, 0, 0, 0, time.UTC)}
+		}
+		damaged := encode(at("lost", 1))
+		damaged = damaged[:len(damaged)-3]
+		r := start(t, empty())
+		r.messages <- damaged
+		r.messages <- encode(observation.Observation{ID: "decision", Time: time.Now(), Control: &observation.Control{}})
+		synctest.Wait()
+		require.NoError(t, r.stop())
+		r.requireStored("2", "")
+
+		r = start(t, r.state)
+		for _, message := range [][]byte{encode(at("late", 2), at("a", 3)), damaged, encode(at("b", 9)), encode(at("c", 10))} {
+			r.messages <- message
+		}
+		synctest.Wait()
+		require.NoError(t, r.stop())
+		r.requireStored("6", "gap@03:00:00 late a gap@09:00:00 b c")
+	})
+}
+
+func TestAGapIsMendedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, asked := start(t, empty()), make(chan bool, 100)
+		go r.MendGaps(r.ctx, func(context.Context) error {
+			if asked <- true; len(asked) < 3 {
+				return errors.New("no ingester")
+			}
+			return nil
+		})
+		time.Sleep(time.Minute)
+		require.Empty(t, asked)
+		r.messages <- encode(observation.Observation{Gap: &observation.Gap{Reason: "a damaged buffer"}})
+		time.Sleep(time.Minute)
+		require.Len(t, asked, 3)
+	})
+}
+
+func TestNoPanicOfTheEngineEndsTheProcess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, empty())
+		breakEngine := func(method string) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.opts.Engine.(*diary).broken = method
+		}
+		// The diary has none of these methods, so each panics.
+		_, incidentsErr := r.Incidents()
+		_, silencesErr := r.Silences()
+		_, healthErr := r.Health()
+		for _, err := range []error{incidentsErr, silencesErr, healthErr} {
+			require.ErrorContains(t, err, "because of a bug")
+		}
+
+		breakEngine("Updates")
+		r.send("!x", "a")
+		time.Sleep(commitInterval)
+		r.requireStored("2", "!x a")
+		require.Contains(t, r.Stats().Fault, "in Updates")
+		breakEngine("")
+		r.send("b")
+		require.Equal(t, []string{"x@1"}, pending(r.Deliveries()))
+		require.Empty(t, r.Stats().Fault)
+
+		breakEngine("Flush")
+		r.send("!y")
+		require.ErrorContains(t, r.stop(), "in Flush")
+		r.requireStored("3", "!x a b")
 	})
 }
 

@@ -43,6 +43,7 @@ func (l *Loop) KeepRules(ctx context.Context, wanted func() []byte, publish Publ
 	var encoded []byte
 	var sum string
 	var published time.Time
+	var failing bool
 	for wait := time.Duration(0); pause(ctx, wait); wait = choreInterval {
 		if latest := wanted(); string(latest) != string(encoded) {
 			encoded, sum, published = latest, digest(latest), time.Time{}
@@ -59,7 +60,10 @@ func (l *Loop) KeepRules(ctx context.Context, wanted func() []byte, publish Publ
 		}})
 		if err == nil {
 			published = now
+		} else if !failing && ctx.Err() == nil {
+			l.opts.Log.Error("cannot put the rules on the stream, so the old ones stay in force", "error", err)
 		}
+		failing = err != nil
 	}
 }
 

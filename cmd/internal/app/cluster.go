@@ -12,6 +12,7 @@ import (
 
 	"aftershock.dev/aftershock/cmd/internal/config"
 	"aftershock.dev/aftershock/correlate"
+	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/correlate/loop"
 	"aftershock.dev/aftershock/ingest/publish"
 	"aftershock.dev/aftershock/sinks"
@@ -45,6 +46,22 @@ func (c *cluster) held() error {
 		return nil
 	}
 	return c.lease.Check()
+}
+
+// health also tells of the engine's own faults.
+func (c *cluster) health() incident.Health {
+	health, err := c.loop.Health()
+	if err != nil {
+		return unseenHealth(c.name, "Aftershock "+err.Error())
+	}
+	if fault := c.loop.Stats().Fault; fault != "" {
+		health.Unseen = append(health.Unseen, "Aftershock "+fault)
+	}
+	return health
+}
+
+func unseenHealth(cluster, why string) incident.Health {
+	return incident.Health{Cluster: cluster, Sources: []incident.SourceHealth{}, Unseen: []string{why}}
 }
 
 func (a *app) startOwnCluster() error {
@@ -179,7 +196,7 @@ func (a *app) serveCluster(ctx context.Context, c *cluster) error {
 	group.Go(func() error { return c.loop.Run(running) })
 	select {
 	case <-c.loop.CaughtUp():
-		c.log.Info("correlating", "objects", c.loop.Health().Objects)
+		c.log.Info("correlating", "objects", c.health().Objects)
 		defer a.clusters.add(c)()
 		a.startChores(running, group, c)
 	case <-running.Done():

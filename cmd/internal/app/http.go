@@ -95,7 +95,7 @@ func (a *app) pingOutside(ctx context.Context) {
 	a.metrics.MustRegister(last)
 	var failing bool
 	for wait := time.Second; pause(ctx, wait); {
-		if wait = time.Second; cmp.Or(a.ready(), a.bus.Err()) != nil {
+		if wait = time.Second; cmp.Or(a.ready(), a.bus.Err(), a.clusters.announcing()) != nil {
 			continue
 		}
 		wait = a.Config.Heartbeat.Interval

@@ -95,8 +95,15 @@ func clusterMetrics(cs *clusters) prometheus.Collector {
 			s.add("commits_total", "Transactions on the state file.", float64(stats.Commits))
 			s.add("state_bytes", "Size of the state file.", float64(c.state.Size()))
 			s.add("outbox_depth", "Incidents that some destination has yet to hear of.", float64(c.loop.Deliveries().Len()))
-			s.addHealth(c.loop.Health())
-			s.addIncidents(c.loop.Incidents())
+			health, healthErr := c.loop.Health()
+			if healthErr == nil {
+				s.addHealth(health)
+			}
+			incidents, err := c.loop.Incidents()
+			if err == nil {
+				s.addIncidents(incidents)
+			}
+			s.add("engine_ok", "Whether the correlator can give its incidents and its health.", flag(stats.Fault == "" && healthErr == nil && err == nil))
 		}
 	})
 }

@@ -50,7 +50,7 @@ func (a *app) applyResources(manifests []rulewatch.Manifest) map[string]string {
 func (a *app) lastFired() map[string]time.Time {
 	latest := map[string]time.Time{}
 	for _, c := range a.clusters.all() {
-		for rule, at := range c.loop.Health().LastFired {
+		for rule, at := range c.health().LastFired {
 			if at.After(latest[rule]) {
 				latest[rule] = at
 			}

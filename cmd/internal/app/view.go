@@ -61,21 +61,33 @@ func (cs *clusters) committing() error {
 	return nil
 }
 
+// announcing returns an error while any cluster's engine cannot hand over its incidents.
+func (cs *clusters) announcing() error {
+	for _, c := range cs.all() {
+		if fault := c.loop.Stats().Fault; fault != "" {
+			return fmt.Errorf("cluster %s: %s", c.name, fault)
+		}
+	}
+	return nil
+}
+
 // report is what a cluster's holder says of it. A question is the name of the one field that is wanted.
 type report struct {
 	Incidents []incident.Incident `json:"incidents,omitempty"`
 	Silences  []incident.Silence  `json:"silences,omitempty"`
 	Health    []incident.Health   `json:"health,omitempty"`
+	// err says why this process's own cluster could not answer.
+	err error
 }
 
 func (c *cluster) report(question string) (r report) {
 	switch question {
 	case "incidents":
-		r.Incidents = c.loop.Incidents()
+		r.Incidents, r.err = c.loop.Incidents()
 	case "silences":
-		r.Silences = c.loop.Silences()
+		r.Silences, r.err = c.loop.Silences()
 	case "health":
-		r.Health = []incident.Health{c.loop.Health()}
+		r.Health = []incident.Health{c.health()}
 	}
 	return r
 }
@@ -111,6 +123,10 @@ func (v view) gather(ctx context.Context, question string) (all report, err erro
 	}
 	_ = asking.Wait() // None fails.
 	for _, r := range reports {
+		// An empty list would pass for a healthy cluster.
+		if r.err != nil && v.peers == nil {
+			return all, r.err
+		}
 		all.Incidents = append(all.Incidents, r.Incidents...)
 		all.Silences = append(all.Silences, r.Silences...)
 		all.Health = append(all.Health, r.Health...)
@@ -132,10 +148,7 @@ func (v view) ask(ctx context.Context, name, question string) (r report) {
 	}
 	if err != nil {
 		v.log.Debug("no correlator answers for a cluster", "cluster", name, "error", err)
-		r.Health = []incident.Health{{
-			Cluster: name, Sources: []incident.SourceHealth{},
-			Unseen: []string{"No correlator answers for this cluster now, so its incidents and silences are not listed."},
-		}}
+		r.Health = []incident.Health{unseenHealth(name, "No correlator answers for this cluster now, so its incidents and silences are not listed.")}
 	}
 	return r
 }
