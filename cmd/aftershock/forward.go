@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"aftershock.dev/aftershock/cmd/internal/config"
 	"aftershock.dev/aftershock/ingest"
 )
 
@@ -27,8 +27,8 @@ goes on where it stopped.`,
     --ca-file ca.crt --data-dir /var/lib/aftershock-forward`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if u, err := url.Parse(to); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-				return fmt.Errorf("--to: want a URL such as https://HOST:9743/audit, got %q", to)
+			if err := config.CheckURL(to); err != nil {
+				return fmt.Errorf("--to: %w, such as https://HOST:9743/audit", err)
 			}
 			// The file itself may be missing for a moment, or until the API server first starts.
 			if _, err := os.Stat(filepath.Dir(args[0])); err != nil {
@@ -38,7 +38,7 @@ goes on where it stopped.`,
 			if err != nil {
 				return fmt.Errorf("--ca-file: %w", err)
 			}
-			receiver := ingest.Receiver{URL: to, Token: p.getenv("AFTERSHOCK_TOKEN"), Client: client}
+			receiver := ingest.Receiver{URL: to, Token: config.Token(p.getenv), Client: client}
 			ingest.Forward(cmd.Context(), args[0], dataDir, receiver, slog.New(slog.NewJSONHandler(p.stderr, nil)))
 			return nil
 		},

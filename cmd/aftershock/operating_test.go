@@ -4,9 +4,11 @@ package main_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -85,8 +87,9 @@ func TestTheHeartbeatStopsWhileInputIsRefused(t *testing.T) {
 		}
 	}))
 	t.Cleanup(outside.Close)
-	w.env["AFTERSHOCK_HEARTBEAT_URL"] = outside.URL + "/secret-path"
 	servers, url := w.startNATS(1, "")
+	w.start("correlate", "--nats", url, "--data-dir", w.TempDir())
+	w.env["AFTERSHOCK_HEARTBEAT_URL"] = outside.URL + "/secret-path"
 	c := w.start("ingest", "--no-cluster", "--cluster", "prod", "--nats", url, "--config", w.write("config.yaml", "heartbeat: {interval: 1s}"))
 	c.await("it has pinged", func() bool { return c.metric("aftershock_heartbeat_last_success_timestamp_seconds") > 0 })
 	require.Contains(t, c.stderr.String(), "502 Bad Gateway")
@@ -99,6 +102,23 @@ func TestTheHeartbeatStopsWhileInputIsRefused(t *testing.T) {
 	require.LessOrEqual(t, pings.Load(), before+1, "one may have been on its way")
 	servers[0].restart()
 	c.await("it pings again", func() bool { return pings.Load() > before+1 })
+}
+
+// The server that is left keeps its connections.
+func TestTheStreamIsDownWithoutAQuorum(t *testing.T) {
+	w := newWorld(t)
+	servers, url := w.startNATS(3, "")
+	correlator := w.start("correlate", "--nats", url, "--data-dir", w.TempDir())
+	ingester := w.start("ingest", "--no-cluster", "--cluster", "prod", "--nats", url)
+	ingester.post(arm("shop"))
+	correlator.awaitRecords("prod", 1)
+	servers[0].kill()
+	servers[1].kill()
+	correlator.await("it says why it is not ready", func() bool {
+		_, reason := correlator.request("GET", "/readyz", "", nil)
+		return strings.Contains(reason, "stores nothing")
+	})
+	ingester.await("its stream is down", func() bool { return ingester.metric("aftershock_stream_up") == 0 })
 }
 
 // The page's table of metrics names all that a process serves, and nothing else.
@@ -122,6 +142,33 @@ func TestMetricsAreAsDocumented(t *testing.T) {
 		return set
 	}
 	require.Equal(t, names(served), names(string(page)))
+}
+
+func TestARehearsalLeavesTheConfiguredStateAlone(t *testing.T) {
+	w := newWorld(t)
+	_, url := w.startNATS(1, "")
+	folder := filepath.Join(w.TempDir(), "real")
+	file := w.write("config.yaml", fmt.Sprintf("{dataDir: %q, nats: {url: %q}}", folder, url))
+	require.Zero(t, w.launch("run", "--config", file, "--from", w.write("audit.log", arm("shop"))).status())
+	require.NoDirExists(t, folder)
+	account, err := w.jetStream(url).AccountInfo(t.Context())
+	require.NoError(t, err)
+	require.Zero(t, account.Streams)
+}
+
+func TestForwardTakesATokenWithALineEnd(t *testing.T) {
+	w := newWorld(t)
+	w.env["AFTERSHOCK_TOKEN"] += "\n"
+	c, file := w.start("run", "--no-cluster"), w.write("audit.log", "")
+	w.spawn("aftershock", "forward", file, "--to", c.api.URL+"/audit")
+	log, err := os.OpenFile(file, os.O_WRONLY|os.O_APPEND, 0)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, log.Close()) }()
+	c.await("a record is forwarded", func() bool {
+		_, err := fmt.Fprintln(log, arm("shop"))
+		require.NoError(t, err)
+		return c.metric("aftershock_source_observations_total", `source="audit"`) > 0
+	})
 }
 
 func TestABadStartSaysWhy(t *testing.T) {

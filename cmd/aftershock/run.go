@@ -26,7 +26,7 @@ AFTERSHOCK_TOKEN guards the HTTP routes, and is needed to listen beyond loopback
   aftershock run
 
   # Take only what is posted to /audit
-  aftershock run --no-cluster --data-dir /var/lib/aftershock
+  aftershock run --no-cluster
 
   # Rehearse an outage against your own Slack and tracing, at 30 times its speed
   aftershock run --from replay/examples/rollout-blocks-dns --speed 30`,
@@ -46,11 +46,11 @@ AFTERSHOCK_TOKEN guards the HTTP routes, and is needed to listen beyond loopback
 		if err != nil {
 			return err
 		}
-		// Stored files get a temporary folder, so that a rehearsal leaves nothing in the real one.
-		if opts.From, opts.Speed = from, speed; len(from) == 0 {
-			if err := s.defaultDataDir(&opts); err != nil {
-				return err
-			}
+		if opts.From, opts.Speed = from, speed; len(from) > 0 {
+			// A rehearsal takes the real configuration, and must leave nothing in the real state.
+			opts.Config.DataDir, opts.Config.NATS.URL = cmd.Flag("data-dir").Value.String(), cmd.Flag("nats").Value.String()
+		} else if err := s.defaultDataDir(&opts); err != nil {
+			return err
 		}
 		return app.Run(cmd.Context(), opts)
 	}
@@ -63,7 +63,7 @@ func newIngestCommand(p *process) *cobra.Command {
 		Short: "Publish one cluster's observations to an external NATS",
 		Long: `Ingest is the half of run that reads a cluster. Run one in each cluster of a fleet. While NATS is
 out of reach it buffers on disk, and catches up afterwards.`,
-		Example: `  aftershock ingest --cluster prod-eu --nats tls://nats.example.com:4222 --data-dir /var/lib/aftershock`,
+		Example: `  aftershock ingest --cluster prod-eu --nats tls://nats.example.com:4222`,
 		Args:    cobra.NoArgs,
 	}
 	s := newSettings(cmd, p).withSources()
@@ -87,7 +87,7 @@ func newCorrelateCommand(p *process) *cobra.Command {
 		Short: "Report the incidents of the clusters on an external NATS",
 		Long: `Correlate is the half of run that finds and delivers incidents. Run several with the same rules and
 settings: they share the clusters out, and take over from one that dies.`,
-		Example: `  aftershock correlate --nats tls://nats.example.com:4222 --data-dir /var/lib/aftershock`,
+		Example: `  aftershock correlate --nats tls://nats.example.com:4222`,
 		Args:    cobra.NoArgs,
 	}
 	s := newSettings(cmd, p).withDelivery()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -46,10 +45,10 @@ on the pages and in the API. These commands call that API, with AFTERSHOCK_TOKEN
 // action prepares the client for a subcommand.
 func (c *silenceCommand) action(run func(*cobra.Command, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		if u, err := url.Parse(c.client.URL); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-			return errors.New("--url: must be an http or https URL")
+		if err := config.CheckURL(c.client.URL); err != nil {
+			return fmt.Errorf("--url: %w", err)
 		}
-		c.client.Token = strings.TrimSpace(c.getenv("AFTERSHOCK_TOKEN"))
+		c.client.Token = config.Token(c.getenv)
 		c.by = cmp.Or(c.by, c.getenv("USER"), c.getenv("USERNAME"))
 		return run(cmd, args)
 	}
@@ -82,6 +81,7 @@ func (c *silenceCommand) list() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "text", "the `format`: text, or json with one silence a line")
+	completeValues(cmd, "output", "text", "json")
 	return cmd
 }
 
@@ -135,6 +135,7 @@ func (c *silenceCommand) set() *cobra.Command {
 	flags.DurationVar(&span, "for", time.Hour, "how long it holds")
 	flags.StringVar(&silence.Comment, "comment", "", "the reason, as `TEXT` for others to read")
 	flags.StringVar(&c.by, "by", "", "your `NAME` (default $USER)")
+	_ = cmd.RegisterFlagCompletionFunc("rule", completeRule) // The flag exists.
 	cmd.MarkFlagsOneRequired("incident", "rule", "namespace", "cluster")
 	return cmd
 }

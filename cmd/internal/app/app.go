@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
@@ -93,17 +92,15 @@ func Ingest(ctx context.Context, opts Options) error {
 func Correlate(ctx context.Context, opts Options) error {
 	a := newApp(ctx, opts)
 	a.sharing = true
-	return a.run(a.findHomeCluster, a.openRules, a.listen, a.openDir, a.openBus,
+	return a.run(a.findHomeCluster, a.nameCluster, a.openRules, a.listen, a.openDir, a.openBus,
 		a.startDelivery, a.watchRules, a.startSharing, a.serve)
 }
 
 func newApp(ctx context.Context, opts Options) *app {
-	a := &app{Options: opts, mux: http.NewServeMux(), token: strings.TrimSpace(opts.Getenv("AFTERSHOCK_TOKEN"))}
+	a := &app{Options: opts, mux: http.NewServeMux(), token: config.Token(opts.Getenv)}
 	a.ctx, a.end = context.WithCancelCause(ctx)
 	a.dialer = dial.New(opts.Config.Resolver.Fallback, opts.Log)
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.DialContext = a.dialer.DialContext
-	a.client = &http.Client{Transport: transport}
+	a.client = a.dialer.HTTPClient()
 	a.metrics = newRegistry(opts.Version)
 	return a
 }
@@ -178,10 +175,9 @@ func (a *app) findCluster() error {
 	return nil
 }
 
-// findHomeCluster finds the cluster whose Rule resources a correlator follows: the one it runs in, or one that is named.
+// findHomeCluster finds the cluster whose Rule resources a correlator follows.
 func (a *app) findHomeCluster() error {
-	sources := a.Config.Sources
-	if !a.Config.Rules.Resources || cmp.Or(sources.Kubeconfig, sources.Context, a.Getenv("KUBERNETES_SERVICE_HOST")) == "" {
+	if !a.Config.HasHomeCluster(a.Getenv) {
 		return nil
 	}
 	return a.findCluster()

@@ -162,6 +162,15 @@ func (c *Config) BusOptions() storage.Options {
 	}
 }
 
+// HasHomeCluster says whether a correlator has Rule resources to follow: those of the cluster that it runs in, or
+// of one that is named.
+func (c *Config) HasHomeCluster(getenv func(string) string) bool {
+	return c.Rules.Resources && cmp.Or(c.Sources.Kubeconfig, c.Sources.Context, getenv("KUBERNETES_SERVICE_HOST")) != ""
+}
+
+// Token is the bearer token of the HTTP routes, without the line end that a Secret often holds.
+func Token(getenv func(string) string) string { return strings.TrimSpace(getenv("AFTERSHOCK_TOKEN")) }
+
 // SettingError names the setting that is wrong by its path, such as slack.routes[0].when.
 type SettingError struct {
 	Path string
@@ -178,14 +187,14 @@ func (c *Config) Validate() error {
 			first = &SettingError{path, err}
 		}
 	}
-	check("cluster", checkCluster(c.Cluster))
-	check("listen", checkAddress(c.Listen))
-	check("tls.listen", checkAddress(c.TLS.Listen))
+	check("cluster", optional(c.Cluster, checkCluster))
+	check("listen", optional(c.Listen, checkAddress))
+	check("tls.listen", optional(c.TLS.Listen, checkAddress))
 	check("tls", must(c.TLS == TLS{} || c.TLS.Listen != "" && c.TLS.CertFile != "" && c.TLS.KeyFile != "", "have listen, certFile and keyFile"))
-	check("externalURL", checkURL(c.ExternalURL))
+	check("externalURL", optional(c.ExternalURL, CheckURL))
 	check("log.level", must(new(slog.Level).UnmarshalText([]byte(c.Log.Level)) == nil, "be debug, info, warn or error"))
 	check("log.format", must(c.Log.Format == "text" || c.Log.Format == "json", "be text or json"))
-	check("heartbeat.url", checkURL(c.Heartbeat.URL))
+	check("heartbeat.url", optional(c.Heartbeat.URL, CheckURL))
 	check("heartbeat.interval", must(c.Heartbeat.Interval >= time.Second, "be at least 1s"))
 	for i, server := range c.Resolver.Fallback {
 		_, err := netip.ParseAddrPort(server)
@@ -223,10 +232,14 @@ func must(holds bool, what string) error {
 	return errors.New("must " + what)
 }
 
-func checkCluster(name string) error {
-	if name == "" {
+func optional(value string, check func(string) error) error {
+	if value == "" {
 		return nil
 	}
+	return check(value)
+}
+
+func checkCluster(name string) error {
 	return cmp.Or(must(name != Fleet, `not be "fleet", which stands for all clusters`), storage.CheckCluster(name))
 }
 
@@ -235,12 +248,13 @@ func checkAddress(address string) error {
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
-	return must(address == "" || err == nil, "be HOST:PORT or :PORT")
+	return must(err == nil, "be HOST:PORT or :PORT")
 }
 
-func checkURL(text string) error {
+// CheckURL wants an http or https URL. Its error does not repeat the text, which may hold a secret.
+func CheckURL(text string) error {
 	u, err := url.Parse(text)
-	return must(text == "" || err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "", "be an http or https URL")
+	return must(err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "", "be an http or https URL")
 }
 
 func checkSize(size Size) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"reflect"
 	"slices"
@@ -39,7 +40,7 @@ func Load(path string, getenv func(string) string) (Config, error) {
 	}
 	c.NATS.URL = cmp.Or(strings.TrimSpace(getenv("AFTERSHOCK_NATS_URL")), c.NATS.URL)
 	c.Heartbeat.URL = cmp.Or(strings.TrimSpace(getenv("AFTERSHOCK_HEARTBEAT_URL")), c.Heartbeat.URL)
-	if err := checkURL(c.Heartbeat.URL); err != nil {
+	if err := optional(c.Heartbeat.URL, CheckURL); err != nil {
 		return c, fmt.Errorf("AFTERSHOCK_HEARTBEAT_URL %w", err)
 	}
 	return c, nil
@@ -168,9 +169,7 @@ func fields(t reflect.Type) map[string]reflect.Type {
 	for field := range t.Fields() {
 		switch name, options, _ := strings.Cut(field.Tag.Get("json"), ","); {
 		case options == "inline":
-			for name, t := range fields(field.Type) {
-				known[name] = t
-			}
+			maps.Copy(known, fields(field.Type))
 		case name != "" && name != "-":
 			known[name] = field.Type
 		}
@@ -179,11 +178,7 @@ func fields(t reflect.Type) map[string]reflect.Type {
 }
 
 func suggest(key string, known map[string]reflect.Type) string {
-	var names []string
-	for name := range known {
-		names = append(names, name)
-	}
-	slices.Sort(names)
+	names := slices.Sorted(maps.Keys(known))
 	distance := func(name string) int { return levenshtein.ComputeDistance(strings.ToLower(key), strings.ToLower(name)) }
 	if nearest := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= 2 {
 		return fmt.Sprintf("; did you mean %q?", nearest)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"net/netip"
 	"sync"
 	"time"
@@ -41,6 +42,13 @@ func New(fallback []string, log *slog.Logger) *Dialer {
 		d.resolvers = append(d.resolvers, resolver.LookupNetIP)
 	}
 	return d
+}
+
+// HTTPClient returns a new client that connects through the dialer.
+func (d *Dialer) HTTPClient() *http.Client {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.DialContext = d.DialContext
+	return &http.Client{Transport: transport}
 }
 
 // DialContext connects to the first of the host's addresses that answers.

@@ -2,12 +2,10 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"os"
 	"strings"
 	"unicode"
@@ -98,13 +96,12 @@ func (o *Options) checkSources(ctx context.Context) []finding {
 		opts.Settings = &sources.Ingest
 	}
 	var findings []finding
-	// A correlator follows Rule resources only in the cluster that it runs in, or in one that is named.
-	if sources.Cluster && (o.Ingests || opts.Rules && cmp.Or(sources.Kubeconfig, sources.Context, o.Getenv("KUBERNETES_SERVICE_HOST")) != "") {
-		cluster, contextName, err := ingest.KubeConfig(sources.Kubeconfig, sources.Context)
+	if sources.Cluster && (o.Ingests || o.Config.HasHomeCluster(o.Getenv)) {
+		cluster, _, err := ingest.KubeConfig(sources.Kubeconfig, sources.Context)
 		if err != nil {
 			findings = append(findings, found("Cluster", "", err, "Give a kubeconfig, or --no-cluster to take only what is posted to /audit."))
 		}
-		opts.Cluster, o.Config.Cluster = cluster, cmp.Or(o.Config.Cluster, contextName)
+		opts.Cluster = cluster
 	}
 	return append(findings, adopt(ingest.Check(ctx, opts))...)
 }
@@ -147,10 +144,9 @@ func (o *Options) checkDestinations(ctx context.Context) []finding {
 	if !o.Correlates {
 		return nil
 	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.DialContext = o.dialer().DialContext
-	defer transport.CloseIdleConnections()
-	opts := sinks.Options{Settings: o.Config.Sinks, Getenv: o.Getenv, HTTPClient: &http.Client{Transport: transport}, Log: o.Log}
+	client := o.dialer().HTTPClient()
+	defer client.CloseIdleConnections()
+	opts := sinks.Options{Settings: o.Config.Sinks, Getenv: o.Getenv, HTTPClient: client, Log: o.Log}
 	findings := adopt(sinks.Check(ctx, opts))
 	if o.SendTest {
 		for _, f := range adopt(sinks.SendTest(ctx, opts)) {

@@ -120,6 +120,19 @@ func TestEachRoleChecksItsOwnWayToNATS(t *testing.T) {
 
 	o.Ingests, o.Correlates = true, false
 	require.Contains(t, examine(t, o, 1), "needs its cluster's name")
+	// An ingester does not take its name from the kubeconfig.
+	api := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(api.Close)
+	watching := o
+	watching.Config.Sources.Cluster, watching.Config.Sources.Kubeconfig = true, filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, os.WriteFile(watching.Config.Sources.Kubeconfig, fmt.Appendf(nil,
+		"current-context: a\ncontexts: [{name: a, context: {cluster: a}}]\nclusters: [{name: a, cluster: {server: %q}}]", api.URL), 0o600))
+	var out strings.Builder
+	_, err = Run(t.Context(), watching, &out)
+	require.NoError(t, err)
+	require.NotContains(t, out.String(), "kubeconfig:")
+	require.Contains(t, out.String(), "needs its cluster's name")
+
 	o.Config.Cluster = "prod"
 	report := examine(t, o, 1)
 	require.Contains(t, report, "that a correlator runs")

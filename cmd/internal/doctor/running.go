@@ -54,7 +54,7 @@ func (r running) get(ctx context.Context, path string) (string, error) {
 func (o *Options) checkRunning(ctx context.Context) []finding {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	r := runningAt(cmp.Or(o.Config.Listen, config.DefaultListen), strings.TrimSpace(o.Getenv("AFTERSHOCK_TOKEN")))
+	r := runningAt(cmp.Or(o.Config.Listen, config.DefaultListen), config.Token(o.Getenv))
 	_, err := r.get(ctx, "/readyz")
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		return []finding{{noted, "Process", "none listens at " + r.URL + ", so what it receives was not checked", ""}}

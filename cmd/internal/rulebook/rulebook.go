@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/natefinch/atomic"
+
 	"aftershock.dev/aftershock/rules"
 )
 
@@ -112,7 +114,7 @@ func (b *Book) SetResources(resources []rules.Source) map[string]string {
 	}
 	text, err := json.Marshal(resources)
 	if err == nil {
-		err = os.WriteFile(b.cache, text, 0o600)
+		err = atomic.WriteFile(b.cache, bytes.NewReader(text))
 	}
 	if err != nil {
 		b.log.Warn("cannot remember the Rule resources for the next start", "error", err)
