@@ -35,6 +35,38 @@ func TestALeaseHasOneHolder(t *testing.T) {
 	require.Error(t, b.Check(), "it lapses without word from NATS")
 }
 
+func TestWorkEndsWhenItsLeaseIsTaken(t *testing.T) {
+	bus, leases, checks := embed(t), make(chan *Lease, 1), make(chan error, 1)
+	background(t, func(ctx context.Context) error {
+		return bus.Hold(ctx, "a", "prod", func(ctx context.Context, lease *Lease) error {
+			leases <- lease
+			<-ctx.Done()
+			checks <- lease.Check()
+			return nil
+		})
+	})
+	lease := receive(t, leases)
+	kv, err := bus.js.KeyValue(t.Context(), leaseBucket)
+	require.NoError(t, err)
+	_, err = kv.PutString(t.Context(), lease.key(), "b")
+	require.NoError(t, err)
+	require.Error(t, receive(t, checks))
+}
+
+// The answer would be published with the correlator's rights.
+func TestAHelloIsAnsweredOnlyWithinItsCluster(t *testing.T) {
+	nats := startExternal(t)
+	correlator, ingester := nats.connect(Options{}), nats.connect(Options{Ingester: "prod"})
+	_, err := correlator.answerHellos(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, correlator.conn.Flush())
+	require.NoError(t, ingester.conn.PublishRequest(subject("stray", leafHello), subject("prod", leafObservations), nil))
+	appendAll(t, ingester.Stream("prod"), "a")
+	clusters, err := correlator.Clusters(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, []string{"prod"}, clusters)
+}
+
 func TestShareDividesClustersAndHandsThemOver(t *testing.T) {
 	nats := startExternal(t)
 	var mu sync.Mutex

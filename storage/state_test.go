@@ -276,3 +276,21 @@ func TestADamagedQueueSaysThatItLostMessages(t *testing.T) {
 	require.NoError(t, queue.Push([]byte("a")))
 	require.NoError(t, queue.Close())
 }
+
+func TestAHalfDrainedQueueGoesOnAfterARestart(t *testing.T) {
+	dir := openDir(t)
+	var drained []string
+	for _, pushed := range [][]string{{"a", "b", "c"}, {"d"}, nil, nil, {"e"}} {
+		queue, err := dir.OpenQueue("prod", 1<<20, quiet)
+		require.NoError(t, err)
+		for _, message := range pushed {
+			require.NoError(t, queue.Push([]byte(message)))
+		}
+		oldest, err := queue.Peek(1)
+		require.NoError(t, err)
+		require.NoError(t, queue.Drop(oldest))
+		drained = append(drained, fmt.Sprintf("%s+%d", oldest[0], queue.Size()))
+		require.NoError(t, queue.Close())
+	}
+	require.Equal(t, []string{"a+2", "b+2", "c+1", "d+0", "e+0"}, drained)
+}

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
@@ -149,6 +150,16 @@ func TestAFloodEvictsOnlyItsOwnCluster(t *testing.T) {
 	}
 	require.Equal(t, "4 messages left the stream before they were read", receive(t, read(t, bus.Stream("loud"), nil).messages).Gap)
 	read(t, bus.Stream("calm"), nil).expect("kept")
+}
+
+func TestNewLimitsReachAnExistingStream(t *testing.T) {
+	nats := startExternal(t)
+	for _, opts := range []Options{{Retention: time.Hour, StreamBytes: 1 << 20}, {Retention: 2 * time.Hour, StreamBytes: 1 << 20}, {Retention: 2 * time.Hour, StreamBytes: 2 << 20}} {
+		stream, err := nats.connect(opts).Stream("prod").open(t.Context())
+		require.NoError(t, err)
+		config := stream.CachedInfo().Config
+		require.Equal(t, opts, Options{Retention: config.MaxAge, StreamBytes: config.MaxBytes})
+	}
 }
 
 func TestAnyNameIsACluster(t *testing.T) {

@@ -30,6 +30,8 @@ type memory struct {
 	position []byte
 	entries  map[string][]byte
 	failure  error
+	// backlog is how many messages the stream held at the start.
+	backlog int
 }
 
 func (m *memory) Position() ([]byte, error) {
@@ -141,7 +143,7 @@ func (r *rig) read(ctx context.Context, after []byte, deliver func(Message) erro
 	for n, _ := strconv.Atoi(string(after)); ; n++ {
 		select {
 		case data := <-r.messages:
-			if err := deliver(Message{Data: data, Position: fmt.Append(nil, n+1), CaughtUp: true}); err != nil {
+			if err := deliver(Message{Data: data, Position: fmt.Append(nil, n+1), CaughtUp: n+1 >= r.state.backlog}); err != nil {
 				return err
 			}
 		case <-ctx.Done():
@@ -175,6 +177,15 @@ func (r *rig) requireStored(position, ids string) {
 	require.Equal(r.t, position+": "+ids, fmt.Sprintf("%s: %s", r.state.position, r.state.entries["engine/ids"]))
 }
 
+func (r *rig) isCaughtUp() bool {
+	select {
+	case <-r.CaughtUp():
+		return true
+	default:
+		return false
+	}
+}
+
 func pending(o *Outbox) (list []string) {
 	all, _ := o.Pending()
 	for _, inc := range all {
@@ -204,7 +215,7 @@ func TestNothingIsOfferedBeforeItIsCommitted(t *testing.T) {
 		r.send("!x", "a")
 		time.Sleep(time.Hour)
 		require.Empty(t, pending(r.Deliveries()))
-		require.Empty(t, r.CaughtUp())
+		require.False(t, r.isCaughtUp())
 		require.Equal(t, "full", r.Stats().Problem)
 
 		r.state.fail(nil)
@@ -231,6 +242,34 @@ func TestTheOutboxOutlivesTheProcess(t *testing.T) {
 		require.Equal(t, []string{"x@3", "y@2"}, pending(r.reports))
 		r.send("a")
 		r.requireStored("4", "!x !y !x a")
+	})
+}
+
+func TestDeliveryWaitsForTheWholeBacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		state := empty()
+		state.backlog = 2
+		r := start(t, state)
+		r.send("!x")
+		r.requireStored("1", "!x")
+		require.False(t, r.isCaughtUp())
+		r.send("a")
+		r.requireStored("2", "!x a")
+		require.True(t, r.isCaughtUp())
+	})
+}
+
+func TestTheOutboxKeepsAnUpdateWhoseForerunnerIsDoneDuringItsCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := start(t, empty())
+		r.send("!x")
+		r.state.fail(errFull)
+		r.send("!x")
+		require.NoError(t, r.Deliveries().Done("x", 1))
+		r.state.fail(nil)
+		time.Sleep(time.Minute)
+		require.NoError(t, r.stop())
+		require.Equal(t, []string{"x@2"}, pending(start(t, r.state).Deliveries()))
 	})
 }
 
