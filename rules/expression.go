@@ -114,7 +114,7 @@ func (c *compiler) condition(path, source string) condition {
 		}
 		cond.types = types
 	}
-	cond.kinds, cond.guard = allowed(tree.Node, "kind"), guardOf(tree.Node)
+	cond.kinds, cond.guard = allowed(tree.Node, "kind"), guardOfAll(conjuncts(tree.Node))
 	return cond
 }
 

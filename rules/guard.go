@@ -12,66 +12,97 @@ import (
 // turns them away without running the expression. Nil lets everything through.
 type guard func(signal *Signal) bool
 
-// guardOf covers comparisons of a field with literals, and what && and || make of them.
-func guardOf(node ast.Node) guard {
-	switch node := node.(type) {
-	case *ast.UnaryNode:
-		if offset, kind := fieldOf(node.Node); kind == reflect.Bool && (node.Operator == "!" || node.Operator == "not") {
-			return func(s *Signal) bool { return !fieldAt[bool](s, offset) }
-		}
-	case *ast.BinaryNode:
-		return binaryGuard(node)
-	default:
-		if offset, kind := fieldOf(node); kind == reflect.Bool {
-			return func(s *Signal) bool { return fieldAt[bool](s, offset) }
+// guardOfAll covers the terms that && joins at the top of a condition, less those that the stepIndex attends to.
+func guardOfAll(terms []ast.Node) (all guard) {
+	for _, term := range terms {
+		if test, _ := term.(*ast.BinaryNode); test == nil || !slices.Contains([]string{"type", "kind"}, test.Left.String()) {
+			all = both(all, guardOf(term))
 		}
 	}
-	return nil
+	return all
 }
 
-func binaryGuard(node *ast.BinaryNode) guard {
-	switch node.Operator {
-	case "&&", "and":
-		left, right := guardOf(node.Left), guardOf(node.Right)
-		if left == nil {
-			return right
-		} else if right == nil {
-			return left
-		}
-		return func(s *Signal) bool { return left(s) && right(s) }
-	case "||", "or":
-		if left, right := guardOf(node.Left), guardOf(node.Right); left != nil && right != nil {
+func both(left, right guard) guard {
+	if left == nil {
+		return right
+	} else if right == nil {
+		return left
+	}
+	return func(s *Signal) bool { return left(s) && right(s) }
+}
+
+// guardOf covers what && and || make of the tests that exactly knows.
+func guardOf(node ast.Node) guard {
+	binary, _ := node.(*ast.BinaryNode)
+	switch {
+	case binary == nil:
+	case binary.Operator == "&&", binary.Operator == "and":
+		return both(guardOf(binary.Left), guardOf(binary.Right))
+	case binary.Operator == "||", binary.Operator == "or":
+		if left, right := guardOf(binary.Left), guardOf(binary.Right); left != nil && right != nil {
 			return func(s *Signal) bool { return left(s) || right(s) }
 		}
-		return nil
 	}
-	switch offset, kind := fieldOf(node.Left); kind {
-	case reflect.String:
-		if texts, wanted := literals(node.Right), node.Operator != "!="; texts != nil && slices.Contains([]string{"==", "!=", "in"}, node.Operator) {
-			return func(s *Signal) bool { return slices.Contains(texts, fieldAt[string](s, offset)) == wanted }
+	return exactly(node, true)
+}
+
+// exactly gives a guard that is true just where a flag, or a comparison of a field with literals, is as wanted.
+func exactly(node ast.Node, wanted bool) guard {
+	switch node := node.(type) {
+	case *ast.UnaryNode:
+		if node.Operator == "!" || node.Operator == "not" {
+			return exactly(node.Node, !wanted)
 		}
-	case reflect.Int:
-		if least, ok := lowerBound(node); ok {
-			return func(s *Signal) bool { return fieldAt[int](s, offset) >= least }
+	case *ast.BinaryNode:
+		if node.Operator == "==" || node.Operator == "!=" || node.Operator == "in" {
+			return among(node.Left, node.Right, wanted == (node.Operator != "!="))
+		}
+		least, ok := node.Right.(*ast.IntegerNode)
+		if offset, kind := fieldOf(node.Left); ok && kind == reflect.Int && node.Operator == ">=" {
+			return func(s *Signal) bool { return fieldAt[int](s, offset) >= least.Value == wanted }
+		} else if ok && kind == reflect.Int && node.Operator == ">" {
+			return func(s *Signal) bool { return fieldAt[int](s, offset) > least.Value == wanted }
+		}
+	default:
+		if offset, kind := fieldOf(node); kind == reflect.Bool {
+			return func(s *Signal) bool { return fieldAt[bool](s, offset) == wanted }
 		}
 	}
 	return nil
 }
 
-// lowerBound gives a number below which a comparison with integer literals is false.
-func lowerBound(node *ast.BinaryNode) (least int, ok bool) {
+// among tests whether a field, or an entry of one, is one of some literals.
+func among(field, list ast.Node, wanted bool) guard {
+	offset, kind := fieldOf(field)
+	texts, numbers := literals(list), integers(list)
+	switch entry, _ := field.(*ast.MemberNode); {
+	case kind == reflect.Int && numbers != nil:
+		return func(s *Signal) bool { return slices.Contains(numbers, fieldAt[int](s, offset)) == wanted }
+	case texts == nil:
+	case kind == reflect.String:
+		return func(s *Signal) bool { return slices.Contains(texts, fieldAt[string](s, offset)) == wanted }
+	case entry != nil && !slices.Contains(texts, ""): // A missing entry may be nil or empty.
+		key, named := entry.Property.(*ast.StringNode)
+		if offset, kind := fieldOf(entry.Node); named && kind == reflect.Map {
+			return func(s *Signal) bool {
+				return slices.Contains(texts, fieldAt[map[string]string](s, offset)[key.Value]) == wanted
+			}
+		}
+	}
+	return nil
+}
+
+// integers gives the values of an integer or of a list of integers, and nil for anything else.
+func integers(node ast.Node) []int {
 	var numbers []int
-	for _, item := range items(node.Right) {
+	for _, item := range items(node) {
 		number, ok := item.(*ast.IntegerNode)
 		if !ok {
-			return 0, false
+			return nil
 		}
 		numbers = append(numbers, number.Value)
 	}
-	if len(numbers) == 0 || !slices.Contains([]string{"==", ">=", ">", "in"}, node.Operator) {
-		return 0, false
-	}
-	return slices.Min(numbers), true
+	return numbers
 }
 
 // fieldOf finds the field of Signal that a node reads. The kind is invalid if it is anything else.
@@ -100,38 +131,15 @@ func fieldOf(node ast.Node) (offset uintptr, kind reflect.Kind) {
 		}
 		offset, holder = offset+fields[i].Offset, fields[i].Type
 	}
+	if holder.Kind() == reflect.Map && holder != reflect.TypeFor[map[string]string]() {
+		return 0, reflect.Invalid
+	}
 	return offset, holder.Kind()
 }
 
 // fieldAt reads a field that fieldOf found to be of T's kind. Reflection would cost more than all the rest of a guard.
-func fieldAt[T bool | string | int](signal *Signal, offset uintptr) T {
+func fieldAt[T bool | string | int | map[string]string](signal *Signal, offset uintptr) T {
 	return *(*T)(unsafe.Add(unsafe.Pointer(signal), offset))
-}
-
-// allowed lists values of a field outside which a condition is surely false. Nil means that it cannot tell.
-func allowed(node ast.Node, field string) []string {
-	binary, ok := node.(*ast.BinaryNode)
-	if !ok {
-		return nil
-	}
-	switch binary.Operator {
-	case "&&", "and":
-		if left := allowed(binary.Left, field); left != nil {
-			return left
-		}
-		return allowed(binary.Right, field)
-	case "||", "or":
-		left, right := allowed(binary.Left, field), allowed(binary.Right, field)
-		if left == nil || right == nil {
-			return nil
-		}
-		return slices.Compact(slices.Sorted(slices.Values(append(left, right...))))
-	case "==", "in":
-		if name, ok := binary.Left.(*ast.IdentifierNode); ok && name.Value == field {
-			return literals(binary.Right)
-		}
-	}
-	return nil
 }
 
 // literals gives the values of a string or of a list of strings, and nil for anything else.

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,7 @@ func TestGuardsTurnAwayOnlyWhatTheConditionWould(t *testing.T) {
 		}
 		return pick(`kind == "Pod"`, `kind != "Pod"`, `kind in ["Pod", "Node"]`, `kind not in ["Pod"]`, `"Pod" == kind`, `kind > "Node"`, `kind in []`,
 			`type == "dns"`, `type in ["dns", "state"]`, `state.ready`, `!state.ready`, `not system`, `labels.app == "Pod"`, `labels["app"] != "Pod"`,
+			`labels.none == ""`, `labels.app != ""`, `labels.none != "Pod"`, `labels.app in ["Pod", "Node"]`, `request.code not in [0]`,
 			`request.code >= 2`, `request.code > 1`, `request.code < 2`, `request.code != 2`, `request.code in [1, 3]`, `request.code == 1 + 1`)
 	}
 	turnedAway := 0
@@ -29,7 +31,7 @@ func TestGuardsTurnAwayOnlyWhatTheConditionWould(t *testing.T) {
 				Type: pick("dns", "state", "event"), Kind: pick("Pod", "Node", ""), System: random.IntN(2) == 0, Labels: map[string]string{"app": pick("Pod", "")},
 				State: State{Ready: random.IntN(2) == 0}, Request: Request{Code: random.IntN(4)},
 			}
-			if condition.admits(signal.Kind) && (condition.guard == nil || condition.guard(&signal)) {
+			if slices.Contains(condition.types, signal.Type) && condition.admits(signal.Kind) && (condition.guard == nil || condition.guard(&signal)) {
 				continue
 			}
 			turnedAway++

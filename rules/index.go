@@ -1,6 +1,10 @@
 package rules
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/expr-lang/expr/ast"
+)
 
 type stepRef struct {
 	runner *runner
@@ -60,3 +64,29 @@ func (index stepIndex) find(signalType, kind string) []stepRef {
 }
 
 func (c *condition) admits(kind string) bool { return c.kinds == nil || slices.Contains(c.kinds, kind) }
+
+// allowed lists values of a field outside which a condition is surely false. Nil means that it cannot tell.
+func allowed(node ast.Node, field string) []string {
+	binary, ok := node.(*ast.BinaryNode)
+	if !ok {
+		return nil
+	}
+	switch binary.Operator {
+	case "&&", "and":
+		if left := allowed(binary.Left, field); left != nil {
+			return left
+		}
+		return allowed(binary.Right, field)
+	case "||", "or":
+		left, right := allowed(binary.Left, field), allowed(binary.Right, field)
+		if left == nil || right == nil {
+			return nil
+		}
+		return slices.Compact(slices.Sorted(slices.Values(append(left, right...))))
+	case "==", "in":
+		if name, ok := binary.Left.(*ast.IdentifierNode); ok && name.Value == field {
+			return literals(binary.Right)
+		}
+	}
+	return nil
+}

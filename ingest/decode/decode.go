@@ -145,9 +145,6 @@ func (r *Redactor) Audit(in io.Reader, emit func(observation.Observation) error)
 		p.auditOnly = true
 		tally.Add(r.Decode(p, func(o *observation.Observation) {
 			if !counter.Add(o) {
-				if o.Request != nil {
-					o.Request = new(*o.Request)
-				}
 				send(*detach(o))
 			} else if counter.Full() {
 				send(counter.Flush()...)

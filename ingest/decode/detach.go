@@ -5,10 +5,10 @@ import (
 	"strings"
 )
 
-// detach gives every string in *v memory of its own. Decoded strings point into the input, which may be large
-// and is used again.
+// detach returns a copy of v that shares no memory with it. What is decoded points into the input, which may be
+// large, and into memory that is used again.
 func detach[T any](v *T) *T {
-	detachValue(reflect.ValueOf(v))
+	detachValue(reflect.ValueOf(&v).Elem())
 	return v
 }
 
@@ -18,14 +18,20 @@ func detachValue(v reflect.Value) {
 		v.SetString(strings.Clone(v.String()))
 	case reflect.Pointer:
 		// A time's location cannot be set, and is left alone.
-		if !v.IsNil() && v.CanInterface() {
-			detachValue(v.Elem())
+		if !v.IsNil() && v.CanSet() {
+			own := reflect.New(v.Type().Elem())
+			own.Elem().Set(v.Elem())
+			v.Set(own)
+			detachValue(own.Elem())
 		}
 	case reflect.Struct:
 		for i := range v.NumField() {
 			detachValue(v.Field(i))
 		}
 	case reflect.Slice:
+		if !v.IsNil() {
+			v.Set(reflect.AppendSlice(reflect.MakeSlice(v.Type(), 0, v.Len()), v))
+		}
 		for i := range v.Len() {
 			detachValue(v.Index(i))
 		}

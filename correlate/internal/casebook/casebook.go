@@ -148,7 +148,7 @@ func (b *Book) Advance(now time.Time) {
 			b.announce(c)
 		}
 	}
-	if now.Sub(b.head.Tidied) >= time.Minute {
+	if now.Sub(b.head.Tidied) >= 10*time.Minute {
 		b.head.Tidied = now
 		b.expireArchive()
 	}

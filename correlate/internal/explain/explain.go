@@ -211,7 +211,7 @@ func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
 		switch {
 		case len(e.Suspects) >= maxSuspects/2:
 			return
-		case s.found[c.ID] != nil || own || c.Automatic() || c.Ref.Kind == model.Pod:
+		case s.found[c] != nil || own || c.Automatic() || c.Ref.Kind == model.Pod:
 		case len(e.Effects) > 0 && c.Writer() == e.Effects[0].Writer():
 			add(c, "the new version wrote it too, but nothing links it to this symptom")
 		default:

@@ -61,7 +61,7 @@ type search struct {
 	match *rules.Match
 	// text is everything that the symptom's samples say.
 	text    string
-	found   map[string]*candidate
+	found   map[*model.Change]*candidate
 	facts   []incident.Step
 	needs   []Need
 	visited map[string]bool
@@ -74,7 +74,7 @@ func newSearch(m *model.Model, hints rules.Explain, match *rules.Match) *search 
 			text.WriteString(signal.Text + "\n")
 		}
 	}
-	return &search{model: m, hints: hints, match: match, text: text.String(), found: map[string]*candidate{}, visited: map[string]bool{}}
+	return &search{model: m, hints: hints, match: match, text: text.String(), found: map[*model.Change]*candidate{}, visited: map[string]bool{}}
 }
 
 // from starts at what one signal shows to be failing.
@@ -154,11 +154,11 @@ func (s *search) weigh(ref model.Ref, link string, judge func(*model.Change) ver
 }
 
 func (s *search) propose(c *model.Change, link string, v verdict) {
-	if known := s.found[c.ID]; known != nil && known.weight >= v.weight {
+	if known := s.found[c]; known != nil && known.weight >= v.weight {
 		return
 	}
 	age := min(float64(s.match.Began.Sub(c.Time))/float64(s.model.Lookback), 1)
-	s.found[c.ID] = &candidate{verdict: v, change: c, link: link, score: float64(v.weight) * (1 - ageShare*age)}
+	s.found[c] = &candidate{verdict: v, change: c, link: link, score: float64(v.weight) * (1 - ageShare*age)}
 }
 
 func (s *search) ranked() []*candidate {

@@ -26,6 +26,7 @@ type Observer struct {
 
 	observation observation.Observation
 	made        observation.Request
+	document    trim.Document
 }
 
 // Observe returns the observation of a finished call, which is good until the next one. Most calls need only be
@@ -127,7 +128,8 @@ func (r *Observer) event() bool {
 	if body == nil && r.verb != "patch" {
 		body = r.requestBody()
 	}
-	d := trim.Open(body)
+	r.document = trim.Open(body)
+	d := &r.document
 	d.Ref.Namespace = cmp.Or(d.Ref.Namespace, clip(r.namespace))
 	var err error
 	r.observation, err = d.Event()
@@ -210,15 +212,16 @@ func (r *Observer) failure() *observation.Request {
 	request := r.requestBody()
 	q.Message = r.Trimmer.Failure(q.Ref, text, request)
 	if r.verb == "create" && r.subresource == "" {
-		d := open(request, q.Ref)
+		d := r.open(request, q.Ref)
 		q.Ref.Name, q.Owner = cmp.Or(q.Ref.Name, d.Ref.Name, d.Prefix()), d.Owner()
 	}
 	return q
 }
 
 // open reads a body as the object that ref names, and completes it from ref.
-func open(body *jsonx.Node, ref observation.Ref) trim.Document {
-	d := trim.Open(body)
+func (r *Observer) open(body *jsonx.Node, ref observation.Ref) *trim.Document {
+	r.document = trim.Open(body)
+	d := &r.document
 	d.Ref.Group, d.Ref.Kind = ref.Group, cmp.Or(d.Ref.Kind, ref.Kind)
 	d.Ref.Namespace = cmp.Or(d.Ref.Namespace, ref.Namespace)
 	if body.IsObject() {
@@ -233,18 +236,18 @@ func (r *Observer) statusWrite() *observation.Request {
 		return nil
 	}
 	// A Deployment's own status tells the same, and these are a tenth of a busy log.
-	if r.resource == "replicasets" && gjson.Get(r.response, "metadata.ownerReferences.0.kind").Str == "Deployment" {
+	if r.resource == "replicasets" && r.ownedByDeployment() {
 		return nil
 	}
 	q := r.call()
-	if d := open(r.responseBody(), q.Ref); d.Ref.Kind == q.Ref.Kind {
+	if d := r.open(r.responseBody(), q.Ref); d.Ref.Kind == q.Ref.Kind {
 		if result, err := d.StatusOnly(); err == nil {
 			q.Result = result
 			return q
 		}
 	}
 	if r.verb == "update" {
-		d := open(r.requestBody(), q.Ref)
+		d := r.open(r.requestBody(), q.Ref)
 		result, err := d.StatusOnly()
 		if err != nil {
 			return nil
@@ -262,6 +265,11 @@ func (r *Observer) statusWrite() *observation.Request {
 	}
 	q.Status = &s
 	return q
+}
+
+func (r *Record) ownedByDeployment() bool {
+	const plain = `"ownerReferences":[{"apiVersion":"apps/v1","kind":"Deployment"`
+	return find(r.response, plain, len(`"owner`), 0) >= 0 || gjson.Get(r.response, "metadata.ownerReferences.0.kind").Str == "Deployment"
 }
 
 // write returns nil for a write that is shown to have touched nothing.
@@ -295,7 +303,7 @@ func (r *Observer) scale(q *observation.Request) {
 	body := r.responseBody()
 	switch {
 	case body.Get("spec") != nil:
-		d := open(body, q.Ref)
+		d := r.open(body, q.Ref)
 		q.Version = d.Version()
 	case r.verb == "patch":
 		q.Fields = r.Trimmer.Patch(q.Ref, r.requestBody())
@@ -316,7 +324,7 @@ func (r *Observer) result(q *observation.Request) {
 	if sent {
 		body = r.requestBody()
 	}
-	d := open(body, q.Ref)
+	d := r.open(body, q.Ref)
 	if r.verb == "delete" && d.Ref.Kind == "Status" {
 		q.Result = &observation.Object{Ref: q.Ref, UID: d.Get("details", "uid").Text(), Deleted: true}
 		return
@@ -325,7 +333,7 @@ func (r *Observer) result(q *observation.Request) {
 		return
 	}
 	q.Ref.Name = cmp.Or(q.Ref.Name, d.Ref.Name, d.Prefix())
-	result, err := r.Trimmer.Object(&d)
+	result, err := r.Trimmer.Object(d)
 	if err != nil {
 		return
 	}

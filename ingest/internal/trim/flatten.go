@@ -36,9 +36,9 @@ type flattener struct {
 
 // flatten returns the sorted fields that walk produces, as deep as the bounds allow.
 func (t *Trimmer) flatten(f flattener, walk func(*flattener)) []observation.Field {
-	f.t = t
+	f.t, f.path = t, make([]byte, 0, 128)
 	for _, depth := range [...]int{maxPathDepth, 6, 3, 2, 1} {
-		f.depth, f.fields, f.size = depth, nil, 0
+		f.depth, f.fields, f.size = depth, f.fields[:0], 0
 		if walk(&f); !f.full() {
 			break
 		}
@@ -61,6 +61,9 @@ func (f *flattener) full() bool {
 func (f *flattener) add(value string) {
 	if !f.full() {
 		f.size += len(f.path) + len(value)
+		if f.fields == nil {
+			f.fields = make([]observation.Field, 0, 8)
+		}
 		f.fields = append(f.fields, observation.Field{Path: string(f.path), Value: value})
 	}
 }
@@ -110,7 +113,7 @@ type position struct {
 
 // enter steps into a member. It reports false for one that is left out.
 func (f *flattener) enter(at position, key string, v *jsonx.Node) (position, bool) {
-	if key == "@type" || (f.patch && strings.HasPrefix(key, "$")) || (at.zone == annotations && bookkeeping(key, v.Str())) {
+	if key == "@type" || (f.patch && strings.HasPrefix(key, "$")) || (at.zone == annotations && (bookkeeping(key) || copiesObject(v.Str()))) {
 		return at, false
 	}
 	next := position{key: key, zone: at.zone.below(key, v.IsScalar()), level: at.level + 1}

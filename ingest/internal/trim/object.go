@@ -26,6 +26,8 @@ type Document struct {
 	Ref observation.Ref
 
 	top, meta *jsonx.Node
+	// trimmed is what Object and StatusOnly return.
+	trimmed observation.Object
 }
 
 // Open finds the parts of an object.
@@ -100,7 +102,8 @@ func (d *Document) identify() (*observation.Object, error) {
 	if d.Ref.Kind == "" || d.Ref.Name == "" {
 		return nil, ErrNotObject
 	}
-	o := &observation.Object{
+	o := &d.trimmed
+	*o = observation.Object{
 		Ref:         d.Ref,
 		UID:         d.meta.Get("uid").Text(),
 		Version:     d.Version(),

@@ -28,7 +28,10 @@ type remembered struct {
 
 // templateDigest remembers recent answers, as each step of a rollout writes the same template again.
 func (t *Trimmer) templateDigest(v *jsonx.Node) string {
-	hash := maphash.Bytes(t.seed, v.Append(make([]byte, 0, 2<<10)))
+	buffer := t.texts.Get().(*[]byte)
+	*buffer = v.Append((*buffer)[:0])
+	hash := maphash.Bytes(t.seed, *buffer)
+	t.texts.Put(buffer)
 	slot := &t.templates[hash%uint64(len(t.templates))]
 	if known := slot.Load(); known != nil && known.hash == hash {
 		return known.digest

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
@@ -23,11 +24,14 @@ type Trimmer struct {
 
 	seed      maphash.Seed
 	templates [512]atomic.Pointer[remembered]
+	// texts holds the buffers in which templates are hashed.
+	texts sync.Pool
 }
 
 // New returns a Trimmer. In plain, "*" stands for any namespace or name.
 func New(key []byte, plain []observation.Ref) *Trimmer {
 	t := &Trimmer{key: slices.Clone(key), plain: plain, seed: maphash.MakeSeed()}
+	t.texts.New = func() any { return new([]byte) }
 	t.prefix = observation.RedactedPrefix + t.digest("key id")[:8] + ":"
 	return t
 }
@@ -135,8 +139,8 @@ func holdsCredential(text string) bool {
 	}) && credential.MatchString(text)
 }
 
-// bookkeeping reports whether an annotation changes without anybody asking, or is a tool's copy of the object.
-func bookkeeping(key, value string) bool {
+// bookkeeping reports whether an annotation changes without anybody asking, or is named as a copy of the object.
+func bookkeeping(key string) bool {
 	switch key {
 	case "deployment.kubernetes.io/revision", "deployment.kubernetes.io/revision-history",
 		"deployment.kubernetes.io/desired-replicas", "deployment.kubernetes.io/max-replicas",
@@ -153,9 +157,11 @@ func bookkeeping(key, value string) bool {
 		"configmanagement.gke.io/declared-config", "configsync.gke.io/declared-fields":
 		return true
 	}
-	if strings.Contains(key, "last-applied") || strings.Contains(key, "lastApplied") {
-		return true
-	}
+	return strings.Contains(key, "last-applied") || strings.Contains(key, "lastApplied")
+}
+
+// copiesObject reports whether an annotation's value is a tool's copy of the object.
+func copiesObject(value string) bool {
 	return strings.HasPrefix(value, "{") && (strings.Contains(value, `"apiVersion"`) || strings.Contains(value, `"spec"`))
 }
 

@@ -1,6 +1,8 @@
 package trim
 
 import (
+	"slices"
+
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
 )
@@ -76,7 +78,7 @@ func conditions(list *jsonx.Node, isPod bool) []observation.Condition {
 		}
 		// A node's heartbeat is a patch of nothing but times that are not kept.
 		if c != (observation.Condition{Type: c.Type}) && len(all) < maxConditions {
-			all = append(all, c)
+			all = append(slices.Grow(all, max(0, 2-len(all))), c)
 		}
 	}
 	return all
