@@ -194,11 +194,16 @@ func (e *Engine) Incidents() []incident.Incident { return e.book.Incidents() }
 // Silences lists the silences in force.
 func (e *Engine) Silences() []incident.Silence { return e.book.Silences() }
 
+// NeedsEvent reports whether an Event with this reason, about this kind of object, can bear on what a set of rules finds.
+func NeedsEvent(set *rules.Set, kind, reason string) bool {
+	return model.NeedsEvent(set.MayMatch, kind, reason)
+}
+
 // listener passes the model's signals on.
 type listener struct{ *Engine }
 
-func (l listener) Wants(signalType, kind string) bool {
-	return l.options.OnSignal != nil || l.matcher.Wants(signalType, kind)
+func (l listener) MayMatch(sketch *rules.Sketch) bool {
+	return l.options.OnSignal != nil || l.set.MayMatch(sketch)
 }
 
 func (l listener) Signal(signal *rules.Signal) {

@@ -10,16 +10,19 @@ import (
 	"math"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"aftershock.dev/aftershock/correlate"
 	"aftershock.dev/aftershock/ingest/decode"
 	"aftershock.dev/aftershock/ingest/observation"
 	"aftershock.dev/aftershock/replay/internal/inputs"
 	"aftershock.dev/aftershock/replay/internal/spill"
+	"aftershock.dev/aftershock/rules"
 )
 
 // Options says how to read. Its zero value is ready.
@@ -30,6 +33,8 @@ type Options struct {
 	Stdin io.Reader
 	// Progress is told how many stored bytes are read, and of how many, which is -1 where that is not known.
 	Progress func(done, total int64)
+	// For, if set, lists every set of rules that will run over the recording. What none of them needs may be left out.
+	For []*rules.Set
 
 	// runSize overrides defaultRunSize.
 	runSize int
@@ -202,7 +207,16 @@ func (r *reader) Read(name string, data io.Reader) error {
 	r.mu.Lock()
 	in := r.add(name)
 	r.mu.Unlock()
-	return decode.Split(filepath.ToSlash(name), data, func(p *decode.Piece) error { return r.send(job{in, p, name == r.set.Last}) })
+	return decode.Split(filepath.ToSlash(name), data, func(p *decode.Piece) error {
+		if len(r.For) > 0 {
+			p.NeedsEvent = r.needsEvent
+		}
+		return r.send(job{in, p, name == r.set.Last})
+	})
+}
+
+func (r *reader) needsEvent(kind, reason string) bool {
+	return slices.ContainsFunc(r.For, func(set *rules.Set) bool { return correlate.NeedsEvent(set, kind, reason) })
 }
 
 // Refuse implements inputs.Visitor.

@@ -23,7 +23,9 @@ var unknownField = regexp.MustCompile(`(?:unknown name|has no field) (\w+)`)
 // condition is a compiled test of a signal.
 type condition struct {
 	program *vm.Program
-	guard   guard
+	guard   guard[Signal]
+	// sketchGuard is for signals that are yet to be built.
+	sketchGuard guard[Sketch]
 	// terms are the parts that && joins at the top.
 	terms []string
 	// types lists the signal types that can match, and kinds the object kinds; nil kinds means any.
@@ -114,7 +116,8 @@ func (c *compiler) condition(path, source string) condition {
 		}
 		cond.types = types
 	}
-	cond.kinds, cond.guard = allowed(tree.Node, "kind"), guardOfAll(conjuncts(tree.Node))
+	cond.kinds = allowed(tree.Node, "kind")
+	cond.guard, cond.sketchGuard = guardOfAll[Signal](conjuncts(tree.Node)), guardOfAll[Sketch](conjuncts(tree.Node))
 	return cond
 }
 

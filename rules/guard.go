@@ -10,81 +10,84 @@ import (
 
 // guard is false for a signal only if its condition is. Nearly all signals meet nearly no condition, and a guard
 // turns them away without running the expression. Nil lets everything through.
-type guard func(signal *Signal) bool
+type guard[S guarded] func(signal *S) bool
+
+// guarded is what a guard reads. Of a Sketch it tests only the fields that a Sketch has.
+type guarded interface{ Signal | Sketch }
 
 // guardOfAll covers the terms that && joins at the top of a condition, less those that the stepIndex attends to.
-func guardOfAll(terms []ast.Node) (all guard) {
+func guardOfAll[S guarded](terms []ast.Node) (all guard[S]) {
 	for _, term := range terms {
 		if test, _ := term.(*ast.BinaryNode); test == nil || !slices.Contains([]string{"type", "kind"}, test.Left.String()) {
-			all = both(all, guardOf(term))
+			all = both(all, guardOf[S](term))
 		}
 	}
 	return all
 }
 
-func both(left, right guard) guard {
+func both[S guarded](left, right guard[S]) guard[S] {
 	if left == nil {
 		return right
 	} else if right == nil {
 		return left
 	}
-	return func(s *Signal) bool { return left(s) && right(s) }
+	return func(s *S) bool { return left(s) && right(s) }
 }
 
 // guardOf covers what && and || make of the tests that exactly knows.
-func guardOf(node ast.Node) guard {
+func guardOf[S guarded](node ast.Node) guard[S] {
 	binary, _ := node.(*ast.BinaryNode)
 	switch {
 	case binary == nil:
 	case binary.Operator == "&&", binary.Operator == "and":
-		return both(guardOf(binary.Left), guardOf(binary.Right))
+		return both(guardOf[S](binary.Left), guardOf[S](binary.Right))
 	case binary.Operator == "||", binary.Operator == "or":
-		if left, right := guardOf(binary.Left), guardOf(binary.Right); left != nil && right != nil {
-			return func(s *Signal) bool { return left(s) || right(s) }
+		if left, right := guardOf[S](binary.Left), guardOf[S](binary.Right); left != nil && right != nil {
+			return func(s *S) bool { return left(s) || right(s) }
 		}
 	}
-	return exactly(node, true)
+	return exactly[S](node, true)
 }
 
 // exactly gives a guard that is true just where a flag, or a comparison of a field with literals, is as wanted.
-func exactly(node ast.Node, wanted bool) guard {
+func exactly[S guarded](node ast.Node, wanted bool) guard[S] {
 	switch node := node.(type) {
 	case *ast.UnaryNode:
 		if node.Operator == "!" || node.Operator == "not" {
-			return exactly(node.Node, !wanted)
+			return exactly[S](node.Node, !wanted)
 		}
 	case *ast.BinaryNode:
 		if node.Operator == "==" || node.Operator == "!=" || node.Operator == "in" {
-			return among(node.Left, node.Right, wanted == (node.Operator != "!="))
+			return among[S](node.Left, node.Right, wanted == (node.Operator != "!="))
 		}
 		least, ok := node.Right.(*ast.IntegerNode)
-		if offset, kind := fieldOf(node.Left); ok && kind == reflect.Int && node.Operator == ">=" {
-			return func(s *Signal) bool { return fieldAt[int](s, offset) >= least.Value == wanted }
+		if offset, kind := fieldOf[S](node.Left); ok && kind == reflect.Int && node.Operator == ">=" {
+			return func(s *S) bool { return fieldAt[int](s, offset) >= least.Value == wanted }
 		} else if ok && kind == reflect.Int && node.Operator == ">" {
-			return func(s *Signal) bool { return fieldAt[int](s, offset) > least.Value == wanted }
+			return func(s *S) bool { return fieldAt[int](s, offset) > least.Value == wanted }
 		}
 	default:
-		if offset, kind := fieldOf(node); kind == reflect.Bool {
-			return func(s *Signal) bool { return fieldAt[bool](s, offset) == wanted }
+		if offset, kind := fieldOf[S](node); kind == reflect.Bool {
+			return func(s *S) bool { return fieldAt[bool](s, offset) == wanted }
 		}
 	}
 	return nil
 }
 
 // among tests whether a field, or an entry of one, is one of some literals.
-func among(field, list ast.Node, wanted bool) guard {
-	offset, kind := fieldOf(field)
+func among[S guarded](field, list ast.Node, wanted bool) guard[S] {
+	offset, kind := fieldOf[S](field)
 	texts, numbers := literals(list), integers(list)
 	switch entry, _ := field.(*ast.MemberNode); {
 	case kind == reflect.Int && numbers != nil:
-		return func(s *Signal) bool { return slices.Contains(numbers, fieldAt[int](s, offset)) == wanted }
+		return func(s *S) bool { return slices.Contains(numbers, fieldAt[int](s, offset)) == wanted }
 	case texts == nil:
 	case kind == reflect.String:
-		return func(s *Signal) bool { return slices.Contains(texts, fieldAt[string](s, offset)) == wanted }
+		return func(s *S) bool { return slices.Contains(texts, fieldAt[string](s, offset)) == wanted }
 	case entry != nil && !slices.Contains(texts, ""): // A missing entry may be nil or empty.
 		key, named := entry.Property.(*ast.StringNode)
-		if offset, kind := fieldOf(entry.Node); named && kind == reflect.Map {
-			return func(s *Signal) bool {
+		if offset, kind := fieldOf[S](entry.Node); named && kind == reflect.Map {
+			return func(s *S) bool {
 				return slices.Contains(texts, fieldAt[map[string]string](s, offset)[key.Value]) == wanted
 			}
 		}
@@ -105,8 +108,8 @@ func integers(node ast.Node) []int {
 	return numbers
 }
 
-// fieldOf finds the field of Signal that a node reads. The kind is invalid if it is anything else.
-func fieldOf(node ast.Node) (offset uintptr, kind reflect.Kind) {
+// fieldOf finds the field of S that a node reads. The kind is invalid if it is anything else.
+func fieldOf[S guarded](node ast.Node) (offset uintptr, kind reflect.Kind) {
 	var names []string
 	if member, ok := node.(*ast.MemberNode); ok {
 		property, ok := member.Property.(*ast.StringNode)
@@ -119,7 +122,7 @@ func fieldOf(node ast.Node) (offset uintptr, kind reflect.Kind) {
 	if !ok {
 		return 0, reflect.Invalid
 	}
-	holder := reflect.TypeFor[Signal]()
+	holder := reflect.TypeFor[S]()
 	for _, name := range slices.Insert(names, 0, root.Value) {
 		if holder.Kind() != reflect.Struct {
 			return 0, reflect.Invalid
@@ -138,7 +141,7 @@ func fieldOf(node ast.Node) (offset uintptr, kind reflect.Kind) {
 }
 
 // fieldAt reads a field that fieldOf found to be of T's kind. Reflection would cost more than all the rest of a guard.
-func fieldAt[T bool | string | int | map[string]string](signal *Signal, offset uintptr) T {
+func fieldAt[T bool | string | int | map[string]string, S guarded](signal *S, offset uintptr) T {
 	return *(*T)(unsafe.Add(unsafe.Pointer(signal), offset))
 }
 

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -31,7 +30,10 @@ func TestGuardsTurnAwayOnlyWhatTheConditionWould(t *testing.T) {
 				Type: pick("dns", "state", "event"), Kind: pick("Pod", "Node", ""), System: random.IntN(2) == 0, Labels: map[string]string{"app": pick("Pod", "")},
 				State: State{Ready: random.IntN(2) == 0}, Request: Request{Code: random.IntN(4)},
 			}
-			if slices.Contains(condition.types, signal.Type) && condition.admits(signal.Kind) && (condition.guard == nil || condition.guard(&signal)) {
+			sketch := Sketch{Type: signal.Type, Kind: signal.Kind}
+			sketch.Request.Code = signal.Request.Code
+			set := newSet(&Rule{steps: []*step{{when: condition}}})
+			if set.MayMatch(&sketch) && (condition.guard == nil || condition.guard(&signal)) {
 				continue
 			}
 			turnedAway++

@@ -6,9 +6,33 @@ import (
 	"github.com/expr-lang/expr/ast"
 )
 
-type stepRef struct {
-	runner *runner
-	step   *step
+// Sketch is the little that is known of a request or an Event before its signal is built.
+type Sketch struct {
+	Type  string `expr:"type"`
+	Kind  string `expr:"kind"`
+	Event struct {
+		Reason string `expr:"reason"`
+	} `expr:"event"`
+	Request struct {
+		Verb string `expr:"verb"`
+		Code int    `expr:"code"`
+	} `expr:"request"`
+	Admission struct {
+		Outcome string `expr:"outcome"`
+	} `expr:"admission"`
+}
+
+// MayMatch is false only if no signal that agrees with the sketch meets any step of any rule.
+func (s *Set) MayMatch(sketch *Sketch) bool {
+	return slices.ContainsFunc(s.index.find(sketch.Type, sketch.Kind), func(at place) bool {
+		return at.when.sketchGuard == nil || at.when.sketchGuard(sketch)
+	})
+}
+
+// place is where in a set a step stands.
+type place struct {
+	rule, step int
+	when       *condition
 }
 
 // stepIndex finds the steps that a signal may meet, by its type and its object's kind, in the order of the rules.
@@ -16,27 +40,27 @@ type stepIndex map[string]*stepsOfType
 
 type stepsOfType struct {
 	// byKind has the kinds that some step names. Others meet only the steps for anyKind.
-	byKind  map[string][]stepRef
-	anyKind []stepRef
+	byKind  map[string][]place
+	anyKind []place
 }
 
-func indexSteps(runners []*runner) stepIndex {
+func indexSteps(rules []*Rule) stepIndex {
 	index := stepIndex{}
 	for _, t := range Types() {
-		index[t] = &stepsOfType{byKind: map[string][]stepRef{}}
+		index[t] = &stepsOfType{byKind: map[string][]place{}}
 	}
-	for _, r := range runners {
-		for _, s := range r.rule.steps {
+	for i, rule := range rules {
+		for _, s := range rule.steps {
 			for _, t := range s.when.types {
-				index[t].add(stepRef{r, s})
+				index[t].add(place{i, s.index, &s.when})
 			}
 		}
 	}
 	return index
 }
 
-func (of *stepsOfType) add(ref stepRef) {
-	when := &ref.step.when
+func (of *stepsOfType) add(ref place) {
+	when := ref.when
 	for _, kind := range when.kinds {
 		if _, known := of.byKind[kind]; !known {
 			of.byKind[kind] = slices.Clone(of.anyKind)
@@ -52,7 +76,7 @@ func (of *stepsOfType) add(ref stepRef) {
 	}
 }
 
-func (index stepIndex) find(signalType, kind string) []stepRef {
+func (index stepIndex) find(signalType, kind string) []place {
 	of := index[signalType]
 	if of == nil {
 		return nil

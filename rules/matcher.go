@@ -36,6 +36,11 @@ type Stats struct {
 	Errors map[string]uint64
 }
 
+type stepRef struct {
+	runner *runner
+	step   *step
+}
+
 type trackRef struct {
 	stepRef
 	key string
@@ -58,7 +63,7 @@ func (m *Matcher) Reload(set *Set) (reset []string) {
 	for _, r := range m.runners {
 		old[r.rule.Name()] = r
 	}
-	m.runners = nil
+	m.runners, m.steps = nil, set.index
 	for _, rule := range set.rules {
 		r := old[rule.Name()]
 		if r != nil && r.rule.digest == rule.digest {
@@ -74,7 +79,6 @@ func (m *Matcher) Reload(set *Set) (reset []string) {
 		}
 		m.runners = append(m.runners, r)
 	}
-	m.steps = indexSteps(m.runners)
 	for name, r := range old {
 		reset = append(reset, name)
 		delete(m.stats.Errors, name)
@@ -178,11 +182,6 @@ func (m *Matcher) Reports() []Report {
 	return reports
 }
 
-// Wants reports whether any rule can match a signal of this type about this kind of object.
-func (m *Matcher) Wants(signalType, kind string) bool {
-	return len(m.steps.find(signalType, kind)) > 0
-}
-
 // Stats gives the counts so far.
 func (m *Matcher) Stats() Stats {
 	stats := m.stats
@@ -193,11 +192,12 @@ func (m *Matcher) Stats() Stats {
 // eachHit calls hit for every step whose condition the signal meets.
 func (m *Matcher) eachHit(signal *Signal, hit func(r *runner, s *step, key []string)) {
 	e, loaded := &m.evaluator, false
-	for _, ref := range m.steps.find(signal.Type, signal.Kind) {
-		rule, s := ref.runner.rule, ref.step
-		if s.when.guard != nil && !s.when.guard(signal) {
+	for _, at := range m.steps.find(signal.Type, signal.Kind) {
+		if at.when.guard != nil && !at.when.guard(signal) {
 			continue
 		}
+		r := m.runners[at.rule]
+		rule, s := r.rule, r.rule.steps[at.step]
 		if !loaded {
 			e.load(signal)
 			loaded = true
@@ -207,7 +207,7 @@ func (m *Matcher) eachHit(signal *Signal, hit func(r *runner, s *step, key []str
 			for i, by := range s.by {
 				key[i] = e.text(by)
 			}
-			hit(ref.runner, s, key)
+			hit(r, s, key)
 		}
 		if e.failed > 0 {
 			m.stats.Errors[rule.Name()] += uint64(e.failed)

@@ -224,4 +224,4 @@ func (c *compiler) oneOf(path, value string, allowed ...string) {
 }
 
 // Encode gives a set of this rule alone, in the form of Set.Encode.
-func (r *Rule) Encode() []byte { return (&Set{rules: []*Rule{r}}).Encode() }
+func (r *Rule) Encode() []byte { return newSet(r).Encode() }

@@ -22,7 +22,10 @@ const BuiltIn = "built-in"
 type Set struct {
 	rules    []*Rule
 	disabled []string
+	index    stepIndex
 }
+
+func newSet(rules ...*Rule) *Set { return &Set{rules: rules, index: indexSteps(rules)} }
 
 // Load compiles the built-in pack and the rules in the given files and folders.
 func Load(paths ...string) (*Set, error) {
@@ -81,15 +84,15 @@ func Decode(encoded []byte) (*Set, error) {
 	if err := json.Unmarshal(encoded, &manifests); err != nil {
 		return nil, fmt.Errorf("decode rule set: %w", err)
 	}
-	set := &Set{}
+	var all []*Rule
 	for _, manifest := range manifests {
 		rule, err := compileRule(manifest, storedRule(manifest.Metadata.Name))
 		if err != nil {
 			return nil, err
 		}
-		set.rules = append(set.rules, rule)
+		all = append(all, rule)
 	}
-	return set, nil
+	return newSet(all...), nil
 }
 
 // Rules lists the rules that are on, by name.
@@ -176,7 +179,8 @@ func parseDraft(doc yamldoc.Doc) (draft, error) {
 }
 
 func compileDrafts(drafts map[string]draft) (*Set, error) {
-	set := &Set{}
+	var on []*Rule
+	var disabled []string
 	names := slices.Sorted(maps.Keys(drafts))
 	var faults []error
 	for _, name := range names {
@@ -187,12 +191,14 @@ func compileDrafts(drafts map[string]draft) (*Set, error) {
 		case err != nil:
 			faults = append(faults, err)
 		case d.Spec.Disabled:
-			set.disabled = append(set.disabled, name)
+			disabled = append(disabled, name)
 		default:
 			rule.Origin = d.origin
-			set.rules = append(set.rules, rule)
+			on = append(on, rule)
 		}
 	}
+	set := newSet(on...)
+	set.disabled = disabled
 	return set, errors.Join(faults...)
 }
 

@@ -57,7 +57,7 @@ type stepTrace struct {
 
 // NewTrace starts a trace of a rule.
 func NewTrace(rule *Rule) (*Trace, error) {
-	t := &Trace{rule: rule, matcher: NewMatcher(&Set{rules: []*Rule{rule}}, time.Minute, false), fired: map[string]time.Time{}}
+	t := &Trace{rule: rule, matcher: NewMatcher(newSet(rule), time.Minute, false), fired: map[string]time.Time{}}
 	for i, s := range rule.sequence {
 		trace := stepTrace{StepProgress: StepProgress{Step: rule.Spec.Sequence[i]}}
 		for _, term := range s.when.terms {

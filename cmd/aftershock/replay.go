@@ -33,8 +33,8 @@ type replayCommand struct {
 	since, until                             moment
 	signals, export                          bool
 
-	// redactor is nil until a configuration is loaded.
-	redactor *decode.Redactor
+	// reading is zero until a configuration is loaded.
+	reading replay.Options
 }
 
 func newReplayCommand(p *process) *cobra.Command {
@@ -108,7 +108,7 @@ func (c *replayCommand) job() (j replayJob, err error) {
 	if err != nil {
 		return j, err
 	}
-	if c.redactor, err = decode.NewRedactor(nil, settings.Redaction.AllowConfigMaps); err != nil {
+	if c.reading.Redactor, err = decode.NewRedactor(nil, settings.Redaction.AllowConfigMaps); err != nil {
 		return j, err
 	}
 	j.engine = correlate.Options{
@@ -120,6 +120,9 @@ func (c *replayCommand) job() (j replayJob, err error) {
 	}
 	if j.set, err = rules.Load(settings.Rules.Paths...); err == nil && len(c.compare) > 0 {
 		j.proposed, err = rules.Load(c.compare...)
+	}
+	if !c.signals {
+		c.reading.For = slices.DeleteFunc([]*rules.Set{j.set, j.proposed}, func(set *rules.Set) bool { return set == nil })
 	}
 	return j, err
 }
@@ -173,8 +176,8 @@ func (c *replayCommand) run(ctx context.Context, paths []string) error {
 // replay may return a recording beside an error.
 func (c *replayCommand) replay(ctx context.Context, paths []string, j replayJob) (*replay.Recording, replay.Result, error) {
 	if c.since.text == "" && c.until.text == "" && !c.signals {
-		progress, erase := progressBar(c.stderr)
-		rec, result, err := replay.Run(ctx, paths, replay.Options{Redactor: c.redactor, Stdin: c.stdin, Progress: progress}, j.engine, j.set)
+		opts, erase := c.options()
+		rec, result, err := replay.Run(ctx, paths, opts, j.engine, j.set)
 		erase()
 		return rec, result, c.explain(err)
 	}
@@ -186,9 +189,17 @@ func (c *replayCommand) replay(ctx context.Context, paths []string, j replayJob)
 	return rec, result, err
 }
 
+// options starts a progress bar, which erase ends.
+func (c *replayCommand) options() (opts replay.Options, erase func()) {
+	opts = c.reading
+	opts.Stdin = c.stdin
+	opts.Progress, erase = progressBar(c.stderr)
+	return opts, erase
+}
+
 func (c *replayCommand) read(ctx context.Context, paths []string) (*replay.Recording, error) {
-	progress, erase := progressBar(c.stderr)
-	rec, err := replay.Read(ctx, paths, replay.Options{Redactor: c.redactor, Stdin: c.stdin, Progress: progress})
+	opts, erase := c.options()
+	rec, err := replay.Read(ctx, paths, opts)
 	erase()
 	return rec, c.explain(err)
 }

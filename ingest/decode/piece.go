@@ -20,6 +20,9 @@ import (
 
 // Piece is consecutive records of one input. Pieces can be decoded in any order, and at the same time.
 type Piece struct {
+	// NeedsEvent, if set, lets Decode pass over the other Events in audit records, which are a sixth of a busy log.
+	NeedsEvent func(kind, reason string) bool
+
 	batch     *frame.Batch
 	origin    origin
 	auditOnly bool
@@ -80,6 +83,7 @@ func Split(path string, in io.Reader, each func(*Piece) error) error {
 func (r *Redactor) Decode(p *Piece, emit func(*observation.Observation)) Tally {
 	d := decoder{workspace: r.workspace(), emit: emit, auditOnly: p.auditOnly}
 	defer r.workspaces.Put(d.workspace)
+	d.observer.NeedsEvent = p.NeedsEvent
 	d.tally.dnsName = p.origin.dns
 	if len(p.batch.Records) == 0 && p.origin.dns {
 		d.tally.count(observation.SourceDNS, 0)

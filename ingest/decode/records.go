@@ -102,7 +102,9 @@ func (d *decoder) audit(r *auditlog.Record, from origin) {
 			d.broken(err, "")
 			return
 		}
-		d.emit(o)
+		if o != nil {
+			d.emit(o)
+		}
 	}
 	d.tally.record(observation.SourceAudit, r.Time)
 }

@@ -66,7 +66,8 @@ spec:
     - when: >-
         kind == "Pod" && !state.terminating && (
         type == "state" && state.waiting in ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"] ||
-        type == "event" && (event.message startsWith "Failed to pull image" || event.message startsWith "Back-off pulling image"))
+        type == "event" && event.reason == "Failed" && event.message startsWith "Failed to pull image" ||
+        type == "event" && event.reason == "BackOff" && event.message startsWith "Back-off pulling image")
       by: [workload]
       per: 1m
       for: 30s

@@ -26,6 +26,19 @@ type eventCount struct {
 	At    time.Time `cbor:"2,keyasint"`
 }
 
+// The reasons of the Events from whose text the model learns more.
+const (
+	failedCreate = "FailedCreate"
+	unhealthy    = "Unhealthy"
+)
+
+// NeedsEvent reports whether an Event about a kind of object can lead to a signal that may match.
+func NeedsEvent(mayMatch func(*rules.Sketch) bool, kind, reason string) bool {
+	sketch := rules.Sketch{Type: rules.TypeEvent, Kind: kind}
+	sketch.Event.Reason = reason
+	return reason == failedCreate || reason == unhealthy || mayMatch(&sketch)
+}
+
 // Event takes a Kubernetes Event. A repeat weighs the rise in its count, and one seen before weighs nothing.
 func (m *Model) Event(at time.Time, event *observation.Event) {
 	last, known := m.events[event.UID]
@@ -46,7 +59,7 @@ func (m *Model) Event(at time.Time, event *observation.Event) {
 	} else if m.events[event.UID] = (eventCount{Count: count, At: at}); m.Durable {
 		m.dirtyEvents[event.UID] = struct{}{}
 	}
-	if !m.listener.Wants(rules.TypeEvent, event.Ref.Kind) && event.Reason != "Unhealthy" {
+	if !NeedsEvent(m.listener.MayMatch, event.Ref.Kind, event.Reason) {
 		return
 	}
 	id := event.UID + "#" + strconv.Itoa(count)
@@ -59,11 +72,11 @@ func (m *Model) Event(at time.Time, event *observation.Event) {
 	if related := cmp.Or(m.WorkloadOf(event.Related), event.Related); related.Name != "" {
 		s.Event.Related = related.String()
 	}
-	if event.Reason == "FailedCreate" {
+	if event.Reason == failedCreate {
 		m.admission(s, event.Message, event.Ref.Kind != CronJob)
 	}
 	m.listener.Signal(s)
-	if event.Reason != "Unhealthy" {
+	if event.Reason != unhealthy {
 		return
 	}
 	if line := probeLine.FindStringSubmatch(event.Message); line != nil {

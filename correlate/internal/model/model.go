@@ -31,8 +31,8 @@ type Options struct {
 
 // Listener takes what a model finds.
 type Listener interface {
-	// Wants lets the model skip building a signal that nobody reads.
-	Wants(signalType, kind string) bool
+	// MayMatch lets the model skip building a signal that nobody reads.
+	MayMatch(sketch *rules.Sketch) bool
 	// Signal must copy the signal to keep it.
 	Signal(signal *rules.Signal)
 	// Retract takes back a change that late data has revised or undone.
@@ -45,7 +45,8 @@ type Model struct {
 	listener Listener
 	head     head
 	// draft is the signal being built. Signals are large, and nearly all are dropped at once.
-	draft rules.Signal
+	draft  rules.Signal
+	sketch rules.Sketch
 	// lastPod is what the next pod may share its parts with.
 	lastPod *observation.Object
 

@@ -88,9 +88,6 @@ func (m *Model) signalState(r *Record, at time.Time) {
 	if state.Ready && r.Ready.IsZero() {
 		r.Ready = at
 	}
-	if !m.listener.Wants(rules.TypeState, r.Ref.Kind) {
-		return
-	}
 	state.Served = !r.Ready.IsZero()
 	sum := hashState(&state, r.Node())
 	if sum == r.StateHash {

@@ -17,6 +17,8 @@ import (
 // Observer turns records into observations, in memory that it uses again. It is not safe for concurrent use.
 type Observer struct {
 	Trimmer *trim.Trimmer
+	// NeedsEvent, if set, says which of the Events that were written are worth reading.
+	NeedsEvent func(kind, reason string) bool
 
 	*Record
 	// requests and responses parse the two bodies, and fault is the first that either found.
@@ -30,7 +32,8 @@ type Observer struct {
 }
 
 // Observe returns the observation of a finished call, which is good until the next one. Most calls need only be
-// counted: they give a Request with a Count of one, and their bodies are never opened. The error is that of a body.
+// counted: they give a Request with a Count of one, and their bodies are never opened. An Event that is not
+// needed gives nil. The error is that of a body.
 func (r *Observer) Observe(record *Record) (*observation.Observation, error) {
 	r.Record, r.fault = record, nil
 	r.group = trim.Group(r.group)
@@ -42,7 +45,9 @@ func (r *Observer) Observe(record *Record) (*observation.Observation, error) {
 		}
 	case !r.isWrite() || r.carriesNoIntent():
 	case r.group == "" && r.resource == "events":
-		if r.event() {
+		if r.needlessEvent() {
+			return nil, nil
+		} else if r.event() {
 			return &r.observation, nil
 		}
 	case r.subresource == "status":
@@ -115,6 +120,27 @@ func controlPlane(user string) bool {
 	case "system:apiserver", "system:kube-controller-manager", "system:kube-scheduler", "aksService",
 		"system:serviceaccount:kube-system:endpoint-controller":
 		return true
+	}
+	return false
+}
+
+// needlessEvent reports whether the response is an Event that nobody needs.
+func (r *Observer) needlessEvent() bool {
+	if r.NeedsEvent == nil || r.dryRun || strings.HasPrefix(r.verb, "delete") {
+		return false
+	}
+	var kind gjson.Result
+	for key, v := range jsonx.Members(gjson.Parse(r.response)) {
+		switch key {
+		case "involvedObject", "regarding":
+			kind = v.Get("kind")
+		case "reason":
+			// In the events.k8s.io API the object comes after the reason.
+			if !kind.Exists() {
+				kind = gjson.Get(r.response, "regarding.kind")
+			}
+			return kind.Exists() && !r.NeedsEvent(jsonx.Text(kind), jsonx.Text(v))
+		}
 	}
 	return false
 }

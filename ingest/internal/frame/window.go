@@ -19,7 +19,7 @@ type window struct {
 
 const (
 	firstWindow  = 8 << 10
-	steadyWindow = 256 << 10
+	steadyWindow = batchSize
 )
 
 func (w *window) bytes() []byte { return w.buf[w.start:] }

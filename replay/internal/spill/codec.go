@@ -67,8 +67,14 @@ func (c *codec) strings(all ...*string) {
 		return
 	}
 	for _, v := range all {
-		var n uint64
-		if c.uint(&n); n > 0 {
+		// Nearly every length is one byte.
+		n := uint64(c.in[c.at])
+		if n < 0x80 {
+			c.at++
+		} else {
+			c.uint(&n)
+		}
+		if n > 0 {
 			*v = c.in[c.at : c.at+int(n)]
 			c.at += int(n)
 		}
