@@ -194,15 +194,14 @@ func (e *Engine) Incidents() []incident.Incident { return e.book.Incidents() }
 // Silences lists the silences in force.
 func (e *Engine) Silences() []incident.Silence { return e.book.Silences() }
 
-// NeedsEvent reports whether an Event with this reason, about this kind of object, can bear on what a set of rules finds.
-func NeedsEvent(set *rules.Set, kind, reason string) bool {
-	return model.NeedsEvent(set.MayMatch, kind, reason)
-}
+// Needs is false for an observation that cannot bear on what a set of rules finds. Of an Event it reads only the
+// reason and the object's kind.
+func Needs(set *rules.Set, o *observation.Observation) bool { return model.Needs(set, o) }
 
 // listener passes the model's signals on.
 type listener struct{ *Engine }
 
-func (l listener) MayMatch(sketch *rules.Sketch) bool {
+func (l listener) MayMatch(sketch rules.Sketch) bool {
 	return l.options.OnSignal != nil || l.set.MayMatch(sketch)
 }
 

@@ -28,8 +28,10 @@ func TestAccuracy(t *testing.T) {
 			t.Parallel()
 			story, err := truth.Load(path)
 			require.NoError(t, err)
-			play := func(paths ...string) replay.Result {
-				recording, err := replay.Read(t.Context(), paths, replay.Options{})
+			play := func(only []*rules.Set, paths ...string) replay.Result {
+				opts := keyed(t)
+				opts.For = only
+				recording, err := replay.Read(t.Context(), paths, opts)
 				require.NoError(t, err)
 				defer func() { require.NoError(t, recording.Close()) }()
 				result, err := recording.Correlate(t.Context(), correlate.Options{Cluster: "lab"}, set, replay.Window{})
@@ -38,9 +40,11 @@ func TestAccuracy(t *testing.T) {
 				return result
 			}
 
-			require.NoError(t, story.Check(play(folder).Incidents), "whole")
+			whole := play([]*rules.Set{set}, folder).Incidents
+			require.NoError(t, story.Check(whole), "whole")
+			require.Equal(t, play(nil, folder).Incidents, whole, "what the rules do not need makes no difference")
 
-			partial := play(filepath.Join(folder, "audit.log.gz"), filepath.Join(folder, "dns"))
+			partial := play([]*rules.Set{set}, filepath.Join(folder, "audit.log.gz"), filepath.Join(folder, "dns"))
 			require.NoError(t, story.Check(partial.Incidents, observation.SourceObjects), "without dumps")
 			require.Contains(t, strings.Join(partial.Health.Unseen, " "), "No object listing")
 		})

@@ -4,6 +4,7 @@ package replay_test
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -23,43 +24,53 @@ import (
 	"aftershock.dev/aftershock/replay"
 )
 
-var megabytes = flag.Int("megabytes", 1000, "the size of the audit log in BenchmarkReplay")
+var (
+	megabytes = flag.Int("megabytes", 1000, "the size of the audit log in BenchmarkReplay")
+	peers     = flag.Bool("peers", true, "also time jq and SEC in BenchmarkReplay")
+)
+
+// rounds is how often each program is timed, in turn with the others. The figures are those of the median rounds.
+const rounds = 5
 
 // BenchmarkReplay runs the program with its whole pack over a long audit log, and in the same run jq and SEC, where
 // installed, each with one simple query. "x-jq" and "x-sec" are their times over ours. "x-tenth" is our time over that
-// for a tenth of the log.
+// for a tenth of the log. A log that does not stay in the page cache shows as "MB-from-disk".
 func BenchmarkReplay(b *testing.B) {
 	dir := b.TempDir()
-	program, log, summary := filepath.Join(dir, "aftershock"), filepath.Join(dir, "audit.log"), filepath.Join(dir, "summary.json")
+	program, summary := filepath.Join(dir, "aftershock"), filepath.Join(dir, "summary.json")
 	out, err := exec.CommandContext(b.Context(), "go", "build", "-o", program, "../cmd/aftershock").CombinedOutput()
 	require.NoError(b, err, "%s", out)
 	source := examplePile(b, "label-fight")
+	log, tenth := filepath.Join(dir, "audit.log"), filepath.Join(dir, "tenth.log")
 
-	replayed := func(b *testing.B, records int) (time.Duration, int64) {
-		took, resident := timed(b, program, "replay", "-o", "json", "--summary", summary, log)
-		text, err := os.ReadFile(summary)
-		require.NoError(b, err)
-		var s replay.Summary
-		require.NoError(b, json.Unmarshal(text, &s))
-		require.Equal(b, []int{records, 0}, []int{s.Records, s.Unreadable})
-		return took, resident
-	}
 	for _, order := range []string{"oldest-first", "newest-first"} {
 		b.Run(order, func(b *testing.B) {
-			_, records := stretch(b, source, log, *megabytes/10, order == "newest-first")
-			tenth, _ := replayed(b, records)
+			stretch(b, source, tenth, *megabytes/10, order == "newest-first")
 			size, records := stretch(b, source, log, *megabytes, order == "newest-first")
-			b.SetBytes(size)
-			var resident int64
-			for b.Loop() {
-				_, peak := replayed(b, records)
-				resident = max(resident, peak)
+			commands := [][]string{{program, "replay", "-o", "json", "--summary", summary, log}, {program, "replay", "-o", "json", tenth}}
+			if order == "oldest-first" && *peers {
+				commands = append(commands, peersOf(b, log)...)
 			}
-			ours := b.Elapsed().Seconds() / float64(b.N)
-			b.ReportMetric(float64(resident)/(1<<20), "MiB-resident")
-			b.ReportMetric(ours/tenth.Seconds(), "x-tenth")
-			if order == "oldest-first" {
-				compare(b, log, ours)
+			costs := make([][]cost, len(commands))
+			for range rounds {
+				for i, command := range commands {
+					costs[i] = append(costs[i], timed(b, command...))
+				}
+			}
+			text, err := os.ReadFile(summary)
+			require.NoError(b, err)
+			var s replay.Summary
+			require.NoError(b, json.Unmarshal(text, &s))
+			require.Equal(b, []int{records, 0}, []int{s.Records, s.Unreadable})
+
+			ours, largest := median(costs[0]), slices.MaxFunc(costs[0], func(x, y cost) int { return cmp.Compare(x.resident, y.resident) })
+			b.ReportMetric(float64(ours.took), "ns/op")
+			b.ReportMetric(float64(size)/1e6/ours.took.Seconds(), "MB/s")
+			b.ReportMetric(float64(largest.resident)/(1<<20), "MiB-resident")
+			b.ReportMetric(float64(ours.fromDisk)/1e6, "MB-from-disk")
+			b.ReportMetric(ours.took.Seconds()/median(costs[1]).took.Seconds(), "x-tenth")
+			for i := 2; i < len(commands); i++ {
+				b.ReportMetric(median(costs[i]).took.Seconds()/ours.took.Seconds(), "x-"+commands[i][0])
 			}
 		})
 	}
@@ -77,23 +88,33 @@ action2=write - %s
 window=600
 `
 
-func compare(b *testing.B, log string, ours float64) {
+// peersOf lists the commands of the other programs that are installed.
+func peersOf(b *testing.B, log string) [][]string {
 	rule := filepath.Join(pile{"pair.sec": pairRule}.folder(b), "pair.sec")
-	for _, command := range [][]string{
+	return slices.DeleteFunc([][]string{
 		{"jq", "-c", `select(.verb=="delete" and .objectRef.resource=="nodes")`, log},
 		{"sec", "--conf=" + rule, "--input=" + log, "--notail", "--debug=1"},
-	} {
-		if _, err := exec.LookPath(command[0]); err != nil {
+	}, func(command []string) bool {
+		_, err := exec.LookPath(command[0])
+		if err != nil {
 			b.Logf("%s is not installed", command[0])
-			continue
 		}
-		theirs, _ := timed(b, command...)
-		b.ReportMetric(theirs.Seconds()/ours, "x-"+command[0])
-	}
+		return err != nil
+	})
 }
 
-// timed returns how long a command took and its largest resident size. It must find something.
-func timed(b *testing.B, command ...string) (took time.Duration, resident int64) {
+// cost is what one run of a command took. Sizes are in bytes.
+type cost struct {
+	took               time.Duration
+	resident, fromDisk int64
+}
+
+func median(costs []cost) cost {
+	return slices.SortedFunc(slices.Values(costs), func(x, y cost) int { return cmp.Compare(x.took, y.took) })[len(costs)/2]
+}
+
+// timed runs a command, which must find something.
+func timed(b *testing.B, command ...string) cost {
 	out, err := os.Create(filepath.Join(b.TempDir(), "out"))
 	require.NoError(b, err)
 	defer func() { require.NoError(b, out.Close()) }()
@@ -101,14 +122,15 @@ func timed(b *testing.B, command ...string) (took time.Duration, resident int64)
 	cmd.Stdout = out
 	start := time.Now()
 	require.NoError(b, cmd.Run(), command)
-	took = time.Since(start)
+	usage := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	c := cost{took: time.Since(start), resident: int64(usage.Maxrss), fromDisk: 512 * int64(usage.Inblock)}
+	if runtime.GOOS != "darwin" {
+		c.resident <<= 10
+	}
 	info, err := out.Stat()
 	require.NoError(b, err)
 	require.Positive(b, info.Size(), command)
-	if resident = int64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss); runtime.GOOS != "darwin" {
-		resident <<= 10
-	}
-	return took, resident
+	return c
 }
 
 // stretch writes copies of a recording's audit log, each ten minutes after the one before. A copy has higher resource

@@ -41,7 +41,7 @@ type Options struct {
 }
 
 // defaultRunSize is the size of the sorted runs. Two of them are in memory at most.
-const defaultRunSize = 4 << 20
+const defaultRunSize = 2 << 20
 
 // Recording is what some stored files hold, sorted. What does not fit in memory is in a temporary file until Close.
 type Recording struct {
@@ -215,8 +215,12 @@ func (r *reader) Read(name string, data io.Reader) error {
 	})
 }
 
+func (r *reader) needs(o *observation.Observation) bool {
+	return len(r.For) == 0 || slices.ContainsFunc(r.For, func(set *rules.Set) bool { return correlate.Needs(set, o) })
+}
+
 func (r *reader) needsEvent(kind, reason string) bool {
-	return slices.ContainsFunc(r.For, func(set *rules.Set) bool { return correlate.NeedsEvent(set, kind, reason) })
+	return r.needs(&observation.Observation{Event: &observation.Event{Ref: observation.Ref{Kind: kind}, Reason: reason}})
 }
 
 // Refuse implements inputs.Visitor.
@@ -237,7 +241,7 @@ func (r *reader) work(jobs <-chan job) error {
 			seen.note(o)
 			if o.Object != nil {
 				baseline.Add(spill.Key{Rank: o.Object.Version}, o)
-			} else {
+			} else if o.Event != nil || r.needs(o) {
 				facts.Add(spill.Key{Time: o.Time.UnixNano(), Rank: rank(o), Input: j.input.number}, o)
 			}
 		})

@@ -38,7 +38,7 @@ func Run(ctx context.Context, paths []string, opts Options, engine correlate.Opt
 
 func (r *reader) readAndCorrelate(ctx context.Context, engine correlate.Options, set *rules.Set) (result Result, err error) {
 	// Reading waits for an engine that is some runs behind, which leaves the engine a core.
-	outlines, ended := make(chan outline, 2), make(chan struct{})
+	outlines, ended := make(chan outline, 1), make(chan struct{})
 	r.onRun = func(next outline) {
 		select {
 		case outlines <- next:

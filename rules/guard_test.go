@@ -33,7 +33,7 @@ func TestGuardsTurnAwayOnlyWhatTheConditionWould(t *testing.T) {
 			sketch := Sketch{Type: signal.Type, Kind: signal.Kind}
 			sketch.Request.Code = signal.Request.Code
 			set := newSet(&Rule{steps: []*step{{when: condition}}})
-			if set.MayMatch(&sketch) && (condition.guard == nil || condition.guard(&signal)) {
+			if set.MayMatch(sketch) && (condition.guard == nil || condition.guard(&signal)) {
 				continue
 			}
 			turnedAway++

@@ -23,9 +23,9 @@ type Sketch struct {
 }
 
 // MayMatch is false only if no signal that agrees with the sketch meets any step of any rule.
-func (s *Set) MayMatch(sketch *Sketch) bool {
+func (s *Set) MayMatch(sketch Sketch) bool {
 	return slices.ContainsFunc(s.index.find(sketch.Type, sketch.Kind), func(at place) bool {
-		return at.when.sketchGuard == nil || at.when.sketchGuard(sketch)
+		return at.when.sketchGuard == nil || at.when.sketchGuard(&sketch)
 	})
 }
 

@@ -37,7 +37,7 @@ type Object struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Owner is the controlling owner.
 	Owner Ref `json:"owner,omitzero"`
-	// Managers lists managedFields, less the entries for status.
+	// Managers lists managedFields, less the entries for status. An object without Intent has none.
 	Managers []Manager `json:"managers,omitempty"`
 	// Intent is what people and controllers asked for, sorted by path: labels, annotations and everything
 	// outside metadata and status. Bookkeeping annotations are left out. EndpointSlices, and the pods,

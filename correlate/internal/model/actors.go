@@ -43,8 +43,11 @@ func builtInController(name string) bool {
 }
 
 func (m *Model) system(namespace string) bool {
-	return namespace != "" && (strings.HasSuffix(namespace, "-system") || strings.HasPrefix(namespace, "openshift-") ||
-		slices.Contains(m.SystemNamespaces, namespace))
+	return alwaysSystem(namespace) || namespace != "" && slices.Contains(m.SystemNamespaces, namespace)
+}
+
+func alwaysSystem(namespace string) bool {
+	return strings.HasSuffix(namespace, "-system") || strings.HasPrefix(namespace, "openshift-")
 }
 
 // controls reports whether a workload with this service account is a controller.

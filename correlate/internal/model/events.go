@@ -26,19 +26,6 @@ type eventCount struct {
 	At    time.Time `cbor:"2,keyasint"`
 }
 
-// The reasons of the Events from whose text the model learns more.
-const (
-	failedCreate = "FailedCreate"
-	unhealthy    = "Unhealthy"
-)
-
-// NeedsEvent reports whether an Event about a kind of object can lead to a signal that may match.
-func NeedsEvent(mayMatch func(*rules.Sketch) bool, kind, reason string) bool {
-	sketch := rules.Sketch{Type: rules.TypeEvent, Kind: kind}
-	sketch.Event.Reason = reason
-	return reason == failedCreate || reason == unhealthy || mayMatch(&sketch)
-}
-
 // Event takes a Kubernetes Event. A repeat weighs the rise in its count, and one seen before weighs nothing.
 func (m *Model) Event(at time.Time, event *observation.Event) {
 	last, known := m.events[event.UID]
@@ -59,7 +46,7 @@ func (m *Model) Event(at time.Time, event *observation.Event) {
 	} else if m.events[event.UID] = (eventCount{Count: count, At: at}); m.Durable {
 		m.dirtyEvents[event.UID] = struct{}{}
 	}
-	if !NeedsEvent(m.listener.MayMatch, event.Ref.Kind, event.Reason) {
+	if !signalsEvent(m.listener, event) {
 		return
 	}
 	id := event.UID + "#" + strconv.Itoa(count)

@@ -31,8 +31,7 @@ type Options struct {
 
 // Listener takes what a model finds.
 type Listener interface {
-	// MayMatch lets the model skip building a signal that nobody reads.
-	MayMatch(sketch *rules.Sketch) bool
+	Readers
 	// Signal must copy the signal to keep it.
 	Signal(signal *rules.Signal)
 	// Retract takes back a change that late data has revised or undone.
@@ -45,8 +44,7 @@ type Model struct {
 	listener Listener
 	head     head
 	// draft is the signal being built. Signals are large, and nearly all are dropped at once.
-	draft  rules.Signal
-	sketch rules.Sketch
+	draft rules.Signal
 	// lastPod is what the next pod may share its parts with.
 	lastPod *observation.Object
 

@@ -20,9 +20,7 @@ func (m *Model) Request(id string, at time.Time, request *observation.Request) {
 	} else if succeeded && request.Verb == "deletecollection" && !request.DryRun && !automatic(request.User) {
 		m.deleteAll(at, request)
 	}
-	m.sketch = rules.Sketch{Type: rules.TypeRequest, Kind: request.Ref.Kind}
-	m.sketch.Request.Verb, m.sketch.Request.Code = request.Verb, request.Code
-	if hindered := request.Code >= 400 || len(request.FailedOpen) > 0; hindered || m.listener.MayMatch(&m.sketch) {
+	if signalsRequest(m.listener, request) {
 		m.listener.Signal(m.requestSignal(id, at, request))
 	}
 }

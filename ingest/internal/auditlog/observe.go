@@ -130,14 +130,15 @@ func (r *Observer) needlessEvent() bool {
 		return false
 	}
 	var kind gjson.Result
-	for key, v := range jsonx.Members(gjson.Parse(r.response)) {
+	event := gjson.Parse(r.withoutFieldSets(r.response))
+	for key, v := range jsonx.Members(event) {
 		switch key {
 		case "involvedObject", "regarding":
 			kind = v.Get("kind")
 		case "reason":
 			// In the events.k8s.io API the object comes after the reason.
 			if !kind.Exists() {
-				kind = gjson.Get(r.response, "regarding.kind")
+				kind = event.Get("regarding.kind")
 			}
 			return kind.Exists() && !r.NeedsEvent(jsonx.Text(kind), jsonx.Text(v))
 		}
@@ -171,10 +172,7 @@ func (r *Observer) parse(parser *jsonx.Parser, body string) *jsonx.Node {
 	if body == "" {
 		return nil
 	}
-	if r.skimmed && r.group == "" {
-		body = r.withoutFieldSets(body, r.subresource != "status" && r.resource != "events")
-	}
-	tree, err := parser.Parse(body)
+	tree, err := parser.Parse(r.withoutFieldSets(body))
 	r.fault = cmp.Or(r.fault, err)
 	return tree
 }

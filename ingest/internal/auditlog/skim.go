@@ -174,14 +174,18 @@ func findOnly(text, key string, rare int) int {
 	return at
 }
 
-// withoutFieldSets returns a built-in object that an API server wrote, less the bulk of its managedFields. It
-// keeps the managers' names and times if asked to, but never those of status writes.
-func (r *Observer) withoutFieldSets(object string, managers bool) string {
+// withoutFieldSets takes the bulk of managedFields out of a skimmed body, if that is a built-in object. What it
+// returns is good until the next call. It keeps the managers' names and times where they may be of use.
+func (r *Observer) withoutFieldSets(object string) string {
 	const (
 		listKey  = `"managedFields":[`
 		entryKey = `{"manager":`
 		setKey   = `,"fieldsType":"FieldsV1","fieldsV1":{`
 	)
+	if !r.skimmed || r.group != "" {
+		return object
+	}
+	managers := r.subresource != "status" && r.resource != "events"
 	start := find(object, listKey+entryKey, len(`"managed`), 0) + len(listKey)
 	if start < len(listKey) {
 		return object

@@ -135,8 +135,8 @@ func (t *Trimmer) Object(d *Document) (*observation.Object, error) {
 		return nil, err
 	}
 	o.Labels = labels(d.meta.Get("labels"))
-	o.Managers = managers(d.meta.Get("managedFields"))
 	if hasIntent(o) {
+		o.Managers = managers(d.meta.Get("managedFields"))
 		o.Intent = t.flatten(flattener{plain: t.keepsText(d.Ref)}, d.intent)
 	}
 	if d.Ref.Group == "" {
