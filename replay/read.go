@@ -209,18 +209,14 @@ func (r *reader) Read(name string, data io.Reader) error {
 	r.mu.Unlock()
 	return decode.Split(filepath.ToSlash(name), data, func(p *decode.Piece) error {
 		if len(r.For) > 0 {
-			p.NeedsEvent = r.needsEvent
+			p.Needs = r.needs
 		}
 		return r.send(job{in, p, name == r.set.Last})
 	})
 }
 
 func (r *reader) needs(o *observation.Observation) bool {
-	return len(r.For) == 0 || slices.ContainsFunc(r.For, func(set *rules.Set) bool { return correlate.Needs(set, o) })
-}
-
-func (r *reader) needsEvent(kind, reason string) bool {
-	return r.needs(&observation.Observation{Event: &observation.Event{Ref: observation.Ref{Kind: kind}, Reason: reason}})
+	return slices.ContainsFunc(r.For, func(set *rules.Set) bool { return correlate.Needs(set, o) })
 }
 
 // Refuse implements inputs.Visitor.
@@ -241,7 +237,7 @@ func (r *reader) work(jobs <-chan job) error {
 			seen.note(o)
 			if o.Object != nil {
 				baseline.Add(spill.Key{Rank: o.Object.Version}, o)
-			} else if o.Event != nil || r.needs(o) {
+			} else {
 				facts.Add(spill.Key{Time: o.Time.UnixNano(), Rank: rank(o), Input: j.input.number}, o)
 			}
 		})

@@ -3,6 +3,7 @@ package rules
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/expr-lang/expr/ast"
@@ -127,12 +128,11 @@ func fieldOf[S guarded](node ast.Node) (offset uintptr, kind reflect.Kind) {
 		if holder.Kind() != reflect.Struct {
 			return 0, reflect.Invalid
 		}
-		fields := slices.Collect(holder.Fields())
-		i := slices.IndexFunc(fields, func(field reflect.StructField) bool { return field.Tag.Get("expr") == name })
-		if i < 0 {
+		field, ok := holder.FieldByNameFunc(func(goName string) bool { return strings.EqualFold(goName, name) })
+		if !ok || field.Tag.Get("expr") != name {
 			return 0, reflect.Invalid
 		}
-		offset, holder = offset+fields[i].Offset, fields[i].Type
+		offset, holder = offset+field.Offset, field.Type
 	}
 	if holder.Kind() == reflect.Map && holder != reflect.TypeFor[map[string]string]() {
 		return 0, reflect.Invalid

@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"runtime"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"aftershock.dev/aftershock/rules/internal/yamldoc"
 )
@@ -140,9 +143,9 @@ func packSources() ([]Source, error) {
 func parseDrafts(sources []Source) (map[string]draft, error) {
 	drafts := map[string]draft{}
 	var faults []error
-	for _, source := range sources {
-		docs, err := yamldoc.Parse(source.Name, source.Text)
-		faults = append(faults, err)
+	files, errs := inParallel(sources, func(source Source) ([]yamldoc.Doc, error) { return yamldoc.Parse(source.Name, source.Text) })
+	for i, docs := range files {
+		faults = append(faults, errs[i])
 		for _, doc := range docs {
 			if doc.Kind == "RuleTest" {
 				continue
@@ -183,11 +186,11 @@ func compileDrafts(drafts map[string]draft) (*Set, error) {
 	var disabled []string
 	names := slices.Sorted(maps.Keys(drafts))
 	var faults []error
-	for _, name := range names {
+	compiled, errs := inParallel(names, func(name string) (*Rule, error) { return compileRule(drafts[name].Manifest, drafts[name].doc) })
+	for i, name := range names {
 		d := drafts[name]
 		faults = append(faults, d.checkNames("spec.supersedes", d.Spec.Supersedes, names), d.checkNames("spec.follows", d.Spec.Follows, names))
-		rule, err := compileRule(d.Manifest, d.doc)
-		switch {
+		switch rule, err := compiled[i], errs[i]; {
 		case err != nil:
 			faults = append(faults, err)
 		case d.Spec.Disabled:
@@ -200,6 +203,21 @@ func compileDrafts(drafts map[string]draft) (*Set, error) {
 	set := newSet(on...)
 	set.disabled = disabled
 	return set, errors.Join(faults...)
+}
+
+// inParallel maps items on every core, as loading the pack is most of the time that a short command takes.
+func inParallel[T, R any](items []T, each func(T) (R, error)) ([]R, []error) {
+	results, errs := make([]R, len(items)), make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, item := range items {
+		group.Go(func() error {
+			results[i], errs[i] = each(item)
+			return nil
+		})
+	}
+	_ = group.Wait() // The errors are kept in order.
+	return results, errs
 }
 
 func (d draft) checkNames(path string, named, known []string) error {

@@ -198,15 +198,15 @@ func checkField(chain []string) error {
 		}
 		var names []string
 		if t.Kind() == reflect.Struct {
+			if field, ok := t.FieldByName(name); ok && len(field.Index) == 1 {
+				t = field.Type
+				continue
+			}
 			for field := range t.Fields() {
 				names = append(names, field.Name)
 			}
 		}
-		if !slices.Contains(names, name) {
-			return fmt.Errorf("there is no field .%s%s", strings.Join(chain[:i+1], "."), yamldoc.Suggest(name, names))
-		}
-		field, _ := t.FieldByName(name)
-		t = field.Type
+		return fmt.Errorf("there is no field .%s%s", strings.Join(chain[:i+1], "."), yamldoc.Suggest(name, names))
 	}
 	return nil
 }

@@ -128,13 +128,13 @@ func (c *replayCommand) job() (j replayJob, err error) {
 }
 
 func (c *replayCommand) run(ctx context.Context, paths []string) error {
+	// Little is live at any moment, so the collector would run all the time. It counts these bytes as live and
+	// waits for as much garbage, while they are never touched and so take no memory.
+	defer runtime.KeepAlive(make([]byte, 32<<20))
 	j, err := c.job()
 	if err != nil {
 		return err
 	}
-	// Little is live at any moment, so the collector would run all the time. It counts these bytes as live and
-	// waits for as much garbage, while they are never touched and so take no memory.
-	defer runtime.KeepAlive(make([]byte, 32<<20))
 	out := bufio.NewWriter(c.stdout)
 	lines := json.NewEncoder(out)
 	lines.SetEscapeHTML(false)

@@ -20,8 +20,9 @@ import (
 
 // Piece is consecutive records of one input. Pieces can be decoded in any order, and at the same time.
 type Piece struct {
-	// NeedsEvent, if set, lets Decode pass over the other Events in audit records, which are a sixth of a busy log.
-	NeedsEvent func(kind, reason string) bool
+	// Needs, if set, lets Decode pass over the Events and the counted calls in audit records for which it is false:
+	// most of a busy log. It sees of an Event only the reason and the object's kind, and of a call only the Request.
+	Needs func(*observation.Observation) bool
 
 	batch     *frame.Batch
 	origin    origin
@@ -83,7 +84,7 @@ func Split(path string, in io.Reader, each func(*Piece) error) error {
 func (r *Redactor) Decode(p *Piece, emit func(*observation.Observation)) Tally {
 	d := decoder{workspace: r.workspace(), emit: emit, auditOnly: p.auditOnly}
 	defer r.workspaces.Put(d.workspace)
-	d.observer.NeedsEvent = p.NeedsEvent
+	d.observer.Needs = p.Needs
 	d.tally.dnsName = p.origin.dns
 	if len(p.batch.Records) == 0 && p.origin.dns {
 		d.tally.count(observation.SourceDNS, 0)

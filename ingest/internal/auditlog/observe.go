@@ -17,8 +17,8 @@ import (
 // Observer turns records into observations, in memory that it uses again. It is not safe for concurrent use.
 type Observer struct {
 	Trimmer *trim.Trimmer
-	// NeedsEvent, if set, says which of the Events that were written are worth reading.
-	NeedsEvent func(kind, reason string) bool
+	// Needs, if set, is shown the outline of each Event and each counted call, and says whether it is wanted.
+	Needs func(*observation.Observation) bool
 
 	*Record
 	// requests and responses parse the two bodies, and fault is the first that either found.
@@ -28,11 +28,12 @@ type Observer struct {
 
 	observation observation.Observation
 	made        observation.Request
+	outline     observation.Event
 	document    trim.Document
 }
 
 // Observe returns the observation of a finished call, which is good until the next one. Most calls need only be
-// counted: they give a Request with a Count of one, and their bodies are never opened. An Event that is not
+// counted: they give a Request with a Count of one, and their bodies are never opened. What is not
 // needed gives nil. The error is that of a body.
 func (r *Observer) Observe(record *Record) (*observation.Observation, error) {
 	r.Record, r.fault = record, nil
@@ -58,6 +59,9 @@ func (r *Observer) Observe(record *Record) (*observation.Observation, error) {
 	if q == nil {
 		r.made = observation.Request{
 			Verb: clip(r.verb), Resource: clip(r.resource), Subresource: clip(r.subresource), User: clip(r.userName), Count: 1,
+		}
+		if r.needless(observation.Observation{Request: &r.made}) {
+			return nil, r.fault
 		}
 	}
 	r.observation = observation.Observation{ID: r.id(), Source: observation.SourceAudit, Time: r.Time, Request: &r.made}
@@ -124,9 +128,14 @@ func controlPlane(user string) bool {
 	return false
 }
 
+func (r *Observer) needless(outline observation.Observation) bool {
+	r.observation = outline
+	return r.Needs != nil && !r.Needs(&r.observation)
+}
+
 // needlessEvent reports whether the response is an Event that nobody needs.
 func (r *Observer) needlessEvent() bool {
-	if r.NeedsEvent == nil || r.dryRun || strings.HasPrefix(r.verb, "delete") {
+	if r.Needs == nil || r.dryRun || strings.HasPrefix(r.verb, "delete") {
 		return false
 	}
 	var kind gjson.Result
@@ -140,7 +149,8 @@ func (r *Observer) needlessEvent() bool {
 			if !kind.Exists() {
 				kind = event.Get("regarding.kind")
 			}
-			return kind.Exists() && !r.NeedsEvent(jsonx.Text(kind), jsonx.Text(v))
+			r.outline.Ref.Kind, r.outline.Reason = jsonx.Text(kind), jsonx.Text(v)
+			return kind.Exists() && r.needless(observation.Observation{Event: &r.outline})
 		}
 	}
 	return false

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	api "github.com/slack-go/slack"
 
@@ -56,7 +57,7 @@ type Route struct {
 
 var (
 	channelID   = regexp.MustCompile(`^[CG][A-Z0-9]{2,}$`)
-	channelName = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,79}$`)
+	channelName = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_.-]*$`)
 	userID      = regexp.MustCompile(`^[UW][A-Z0-9]{2,}$`)
 	groupID     = regexp.MustCompile(`^S[A-Z0-9]{2,}$`)
 )
@@ -67,7 +68,7 @@ func ParseChannel(text string) (string, error) {
 	switch {
 	case channelID.MatchString(strings.TrimSpace(text)):
 		return name, nil
-	case channelName.MatchString(name):
+	case channelName.MatchString(name) && utf8.RuneCountInString(name) <= 80:
 		return "#" + strings.ToLower(name), nil
 	}
 	return "", fmt.Errorf("%q is neither a channel's name, such as #incidents, nor its ID, such as C0123ABCD", text)
