@@ -86,8 +86,10 @@ func New(options Options, set *rules.Set) (*Engine, error) {
 	return e, nil
 }
 
-// Observe takes the next observation, which must not change afterwards. One that comes twice counts once. An
-// error means that this observation was refused; the engine goes on.
+// Observe takes the next observation. One that comes twice counts once. An error means that this observation was
+// refused; the engine goes on.
+//
+// The caller may use the Observation, its Request and that one's Result again. What they point to must not change.
 func (e *Engine) Observe(o *observation.Observation) error {
 	at := o.Time.UTC()
 	if year := at.Year(); year < 1971 || year > 2200 {

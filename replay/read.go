@@ -41,7 +41,7 @@ type Options struct {
 }
 
 // defaultRunSize is the size of the sorted runs. Two of them are in memory at most.
-const defaultRunSize = 2 << 20
+const defaultRunSize = 1 << 20
 
 // Recording is what some stored files hold, sorted. What does not fit in memory is in a temporary file until Close.
 type Recording struct {

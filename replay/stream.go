@@ -22,37 +22,25 @@ import (
 // The same files and key always give the same sequence. It can be gone through any number of times, and the
 // caller may keep what it yields. An error ends it.
 func (r *Recording) Observations() iter.Seq2[*observation.Observation, error] {
-	return r.stream(r.whole(), time.Time{})
+	return func(yield func(*observation.Observation, error) bool) {
+		for o, err := range r.stream(r.whole(), time.Time{}) {
+			if !yield(spill.Keep(o), err) {
+				return
+			}
+		}
+	}
 }
 
 func (r *Recording) whole() iter.Seq[outline] { return slices.Values([]outline{r.outline}) }
 
-const streamBatch = 256
-
 // stream is Observations up to a time, or without end if that is zero. It goes as far as each outline allows, and
-// ends with spill.ErrOvertaken if one shows that it went wrong. Merging runs beside the caller.
+// ends with spill.ErrOvertaken if one shows that it went wrong. A call is lent as spill.Cursor lends it.
+//
+// It merges in the caller's goroutine: a core of its own would hand over objects that are no longer in any cache.
 func (r *Recording) stream(outlines iter.Seq[outline], until time.Time) iter.Seq2[*observation.Observation, error] {
 	return func(yield func(*observation.Observation, error) bool) {
-		batches, stop := make(chan []*observation.Observation, 8), make(chan struct{})
-		s := stream{rec: r, facts: r.facts.Cursor(), baseline: r.baseline.Cursor(), until: until, batches: batches, stop: stop}
-		var err error
-		go func() {
-			defer close(batches)
-			err = s.run(outlines)
-		}()
-		defer func() {
-			close(stop)
-			for range batches { //nolint:revive // Waits until the files are no longer read.
-			}
-		}()
-		for batch := range batches {
-			for _, o := range batch {
-				if !yield(o, nil) {
-					return
-				}
-			}
-		}
-		if err != nil {
+		s := stream{rec: r, facts: r.facts.Cursor(), baseline: r.baseline.Cursor(), until: until, yield: yield}
+		if err := s.run(outlines); err != nil && !s.stopped {
 			yield(nil, err)
 		}
 	}
@@ -67,9 +55,7 @@ type stream struct {
 	start time.Time
 
 	until   time.Time
-	batches chan<- []*observation.Observation
-	stop    <-chan struct{}
-	batch   []*observation.Observation
+	yield   func(*observation.Observation, error) bool
 	stopped bool
 
 	// now is the time of the latest observation, active that of the latest record, and beat of the latest heartbeat.
@@ -117,7 +103,6 @@ func (s *stream) run(outlines iter.Seq[outline]) error {
 		s.advance(end)
 		s.flushCounts()
 		s.heartbeats(end, end)
-		s.flush()
 	}
 	s.rec.duplicates.Store(s.duplicates)
 	return nil
@@ -305,17 +290,4 @@ func (s *stream) heartbeats(at, through time.Time) {
 	}
 }
 
-func (s *stream) send(o *observation.Observation) {
-	if s.batch = append(s.batch, o); len(s.batch) >= streamBatch {
-		s.flush()
-	}
-}
-
-func (s *stream) flush() {
-	select {
-	case s.batches <- s.batch:
-	case <-s.stop:
-		s.stopped = true
-	}
-	s.batch = make([]*observation.Observation, 0, streamBatch)
-}
+func (s *stream) send(o *observation.Observation) { s.stopped = s.stopped || !s.yield(o, nil) }

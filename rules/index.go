@@ -24,8 +24,12 @@ type Sketch struct {
 
 // MayMatch is false only if no signal that agrees with the sketch meets any step of any rule.
 func (s *Set) MayMatch(sketch Sketch) bool {
+	// What a guard is shown would otherwise be garbage, once for every record of an audit log.
+	shown, _ := s.sketches.Get().(*Sketch)
+	defer s.sketches.Put(shown)
+	*shown = sketch
 	return slices.ContainsFunc(s.index.find(sketch.Type, sketch.Kind), func(at place) bool {
-		return at.when.sketchGuard == nil || at.when.sketchGuard(&sketch)
+		return at.when.sketchGuard == nil || at.when.sketchGuard(shown)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -26,9 +27,12 @@ type Set struct {
 	rules    []*Rule
 	disabled []string
 	index    stepIndex
+	sketches sync.Pool
 }
 
-func newSet(rules ...*Rule) *Set { return &Set{rules: rules, index: indexSteps(rules)} }
+func newSet(rules ...*Rule) *Set {
+	return &Set{rules: rules, index: indexSteps(rules), sketches: sync.Pool{New: func() any { return new(Sketch) }}}
+}
 
 // Load compiles the built-in pack and the rules in the given files and folders.
 func Load(paths ...string) (*Set, error) {

@@ -15,8 +15,9 @@ type codec struct {
 	// in is read from offset at. Strings are cut from it, so that a whole observation costs one copy.
 	in string
 	at int
-	// counted is where a call that is only counted is read into.
-	counted observation.Request
+	// Calls are most observations, and are read into these again and again.
+	made   observation.Request
+	result observation.Object
 }
 
 func (c *codec) uint(v *uint64) {
@@ -159,10 +160,8 @@ func (c *codec) call(o *observation.Observation) {
 	if c.int(&form); form == none {
 		return
 	}
-	if c.reading && form == single {
-		o.Request = new(observation.Request)
-	} else if c.reading {
-		o.Request, c.counted = &c.counted, observation.Request{Count: form - single}
+	if c.reading {
+		o.Request, c.made = &c.made, observation.Request{Count: form - single}
 	}
 	r := o.Request
 	if c.strings(&r.Verb, &r.Resource, &r.Subresource, &r.User); form == single {
@@ -176,10 +175,16 @@ func (c *codec) request(r *observation.Request) {
 	c.ref(&r.Owner)
 	c.int(&r.Code)
 	c.uint(&r.Version)
-	c.bools(&r.DryRun, &r.Bodiless)
+	hasResult := r.Result != nil
+	c.bools(&r.DryRun, &r.Bodiless, &hasResult)
 	list(c, &r.FailedOpen, (*codec).string)
 	list(c, &r.Fields, (*codec).field)
-	optional(c, &r.Result, (*codec).object)
+	if hasResult && c.reading {
+		r.Result, c.result = &c.result, observation.Object{}
+	}
+	if hasResult {
+		c.object(r.Result)
+	}
 	optional(c, &r.Status, (*codec).status)
 }
 

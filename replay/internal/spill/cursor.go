@@ -104,8 +104,8 @@ func (c *Cursor) Peek() (Key, bool) {
 	return Key{}, false
 }
 
-// Next returns the next observation, or nil at the end. That of a call which is only counted is good until the
-// next one, though its strings last.
+// Next returns the next observation, or nil at the end. That of a call, with its Request and its Result, is good
+// until the next one. The strings, lists and maps in them last.
 func (c *Cursor) Next() (*observation.Observation, error) {
 	if c.next < len(c.memory.entries) {
 		c.next++
@@ -126,6 +126,18 @@ func (c *Cursor) Next() (*observation.Observation, error) {
 	return o, err
 }
 
+// Keep makes what Next returned last for good.
+func Keep(o *observation.Observation) *observation.Observation {
+	if o == nil || o.Request == nil {
+		return o
+	}
+	o = new(*o)
+	if o.Request = new(*o.Request); o.Request.Result != nil {
+		o.Request.Result = new(*o.Request.Result)
+	}
+	return o
+}
+
 // runHeap holds the runs that have more, for container/heap.
 type runHeap []*runReader
 
@@ -143,7 +155,7 @@ func (h *runHeap) Pop() any {
 func (c *Cursor) read(data []byte) *observation.Observation {
 	c.codec.reading, c.codec.in, c.codec.at = true, string(data), 0
 	c.last = observation.Observation{}
-	if c.codec.observation(&c.last); c.last.Request == &c.codec.counted {
+	if c.codec.observation(&c.last); c.last.Request != nil {
 		return &c.last
 	}
 	return new(c.last)

@@ -29,11 +29,7 @@ func drain(t *testing.T, s *spill.Sorter) (keys []spill.Key, all []*observation.
 			require.NoError(t, s.Close())
 			return keys, all
 		}
-		if o.Request != nil && o.Request.Count > 0 {
-			o = new(*o)
-			o.Request = new(*o.Request)
-		}
-		keys, all = append(keys, key), append(all, o)
+		keys, all = append(keys, key), append(all, spill.Keep(o))
 	}
 }
 
