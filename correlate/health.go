@@ -25,6 +25,7 @@ func (e *Engine) Health() incident.Health {
 	}
 	fleet := e.head.Sources.Has(observation.SourceIncidents)
 	for _, rule := range e.set.Rules() {
+		health.Rules = append(health.Rules, rule.Name())
 		// A fleet runs only the fleet's rules and a cluster only the others, so neither is blind to the rest.
 		if slices.Equal(rule.Reads(), []string{rules.TypeIncident}) == fleet && rule.Blind(e.head.Sources.Provides) {
 			health.Blind = append(health.Blind, rule.Name())

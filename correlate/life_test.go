@@ -134,6 +134,7 @@ func TestSourceThatWasTurnedOffIsRetired(t *testing.T) {
 	w.wait(time.Hour)
 	require.Zero(t, open())
 	require.Contains(t, w.engine.Health().Blind, "dns-failing")
+	require.Subset(t, w.engine.Health().Rules, []string{"dns-failing", "rollout-then-dns-timeouts"})
 }
 
 func TestClockThatIsAheadMovesNoOtherSource(t *testing.T) {

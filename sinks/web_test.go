@@ -114,6 +114,7 @@ func TestTheAPISaysWhatIsWrong(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.start()
 		r.deliver(outage("a1", time.Now()), resolved(outage("b2", time.Now())))
+		r.cluster.health[0].Rules = []string{"dns-failing"}
 		const until = `"until":"2001-01-01T00:00:00Z"`
 		for _, c := range []struct {
 			request, body string
@@ -130,6 +131,7 @@ func TestTheAPISaysWhatIsWrong(t *testing.T) {
 			{"POST /api/v1/silences", `{"cluster":"other",` + until + `}`, 400, "serves: prod"},
 			{"POST /api/v1/silences", `{"cluster":"other","incident":"a1",` + until + `}`, 400, "is in cluster prod"},
 			{"POST /api/v1/silences", `{"id":"mine","rule":"r",` + until + `}`, 400, "id is given by"},
+			{"POST /api/v1/silences", `{"rule":"dns-faling",` + until + `}`, 400, `prod has no rule "dns-faling"`},
 			{"DELETE /api/v1/silences/none", "", 404, "there is no silence"},
 		} {
 			code, body := r.ask(c.request, c.body, bearer...)
@@ -141,6 +143,16 @@ func TestTheAPISaysWhatIsWrong(t *testing.T) {
 		r.cluster.decide = func(observation.Control) error { return failIf(true) }
 		assert.Equal(r, http.StatusServiceUnavailable, r.code("POST /api/v1/incidents/a1/resolve", bearer...))
 		assert.Contains(r, r.log.String(), "injected failure")
+	})
+}
+
+func TestARuleCanBeSilencedIfItIsLoadedOrMayBe(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.start()
+		for _, r.cluster.health[0].Rules = range [][]string{{"dns-failing", "other"}, nil} {
+			code, body := r.ask("POST /api/v1/silences", `{"rule":"dns-failing","until":"2001-01-01T00:00:00Z"}`, bearer...)
+			assert.Equal(r, http.StatusAccepted, code, body)
+		}
 	})
 }
 

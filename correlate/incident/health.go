@@ -7,6 +7,8 @@ type Health struct {
 	Cluster string `json:"cluster"`
 	// Sources lists the inputs that were ever heard from.
 	Sources []SourceHealth `json:"sources"`
+	// Rules names those that are loaded. It is empty while no correlator answers for the cluster.
+	Rules []string `json:"rules,omitempty"`
 	// Unseen says which inputs are missing, and what that hides. Blind names the rules that cannot fire.
 	Unseen []string `json:"unseen,omitempty"`
 	Blind  []string `json:"blind,omitempty"`

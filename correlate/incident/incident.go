@@ -94,7 +94,7 @@ type Incident struct {
 	// Members are the incidents that a fleet incident folds.
 	Members []Member `json:"members,omitempty"`
 
-	// Channel is what the failing object's namespace names in its aftershock.dev/slack-channel annotation.
+	// Channel is the aftershock.dev/slack-channel annotation of the namespace, where Namespaces holds only one.
 	Channel      string   `json:"channel,omitempty"`
 	Acknowledged *Mark    `json:"acknowledged,omitempty"`
 	ResolvedBy   *Mark    `json:"resolvedBy,omitempty"`

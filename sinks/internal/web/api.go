@@ -141,6 +141,9 @@ func (s *Server) setSilence(w http.ResponseWriter, r *http.Request) error {
 	if silence.Cluster, err = s.clusterOf(r.Context(), silence); err != nil {
 		return err
 	}
+	if err := s.checkRule(r.Context(), silence); err != nil {
+		return err
+	}
 	silence.ID, silence.By = strings.ToLower(rand.Text()[:12]), cmp.Or(silence.By, anonymous)
 	err = s.Publish(r.Context(), silence.Cluster, observation.Control{
 		Action: observation.Silence, SilenceID: silence.ID, Incident: silence.Incident, Rule: silence.Rule,
@@ -148,6 +151,20 @@ func (s *Server) setSilence(w http.ResponseWriter, r *http.Request) error {
 	})
 	if err == nil {
 		reply(w, http.StatusAccepted, silence)
+	}
+	return err
+}
+
+// checkRule refuses a silence for a rule that its cluster is known not to run: a misspelt one would cover nothing.
+func (s *Server) checkRule(ctx context.Context, silence incident.Silence) error {
+	if silence.Rule == "" {
+		return nil
+	}
+	health, err := s.State.Health(ctx)
+	for _, h := range health {
+		if h.Cluster == silence.Cluster && len(h.Rules) > 0 && !slices.Contains(h.Rules, silence.Rule) {
+			return problemf(http.StatusBadRequest, "cluster %s has no rule %q; GET /api/v1/health lists its rules", h.Cluster, wording.Clip(silence.Rule, 100))
+		}
 	}
 	return err
 }
