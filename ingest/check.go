@@ -99,8 +99,12 @@ type clusterCheck struct{ *kube.Client }
 
 func (c clusterCheck) kinds(ctx context.Context, kinds []informers.Kind) Finding {
 	var problems []string
+	served := len(kinds)
 	for _, kind := range kinds {
-		if err := c.watchable(ctx, kind.Collection()); err != nil {
+		switch err := c.watchable(ctx, kind.Collection()); {
+		case kind.Optional() && errors.Is(err, errNotServed):
+			served--
+		case err != nil:
 			problems = append(problems, err.Error())
 		}
 	}
@@ -108,16 +112,18 @@ func (c clusterCheck) kinds(ctx context.Context, kinds []informers.Kind) Finding
 	if len(problems) > 0 {
 		err = errors.New(strings.Join(problems, "; "))
 	}
-	return finding("Permissions", fmt.Sprintf("all %d kinds can be listed and watched", len(kinds)), err,
+	return finding("Permissions", fmt.Sprintf("all %d kinds can be listed and watched", served), err,
 		"Grant list and watch on them in a ClusterRole, or leave them out with skipKinds and extraKinds.")
 }
+
+var errNotServed = errors.New("the cluster has no")
 
 func (c clusterCheck) watchable(ctx context.Context, resource kube.Resource) error {
 	switch err := c.Get().AbsPath(resource.Path()).Param("limit", "1").Do(ctx).Error(); {
 	case apierrors.IsForbidden(err):
 		return fmt.Errorf("may not list %s", resource)
 	case apierrors.IsNotFound(err):
-		return fmt.Errorf("the cluster has no %s at %s", resource, resource.Version)
+		return fmt.Errorf("%w %s at %s", errNotServed, resource, resource.Version)
 	case err != nil:
 		return fmt.Errorf("list %s: %w", resource, kube.Plain(err))
 	}

@@ -36,6 +36,7 @@ func TestCheckFindsWhatIsWrong(t *testing.T) {
 		w.api.Put("namespaces", `{"metadata":{"name":"aftershock","labels":{"kubernetes.io/metadata.name":"aftershock"}}}`)
 		w.webhook("open", "Ignore", "kube-system")
 		w.webhook("exempting", "Fail", "aftershock")
+		w.api.Refuse("validatingadmissionpolicies", http.StatusNotFound)
 		require.Empty(w, w.problems())
 
 		w.webhook("closed", "Fail", "kube-system")

@@ -244,6 +244,29 @@ func TestAForbiddenKindIsReportedOnceAndTheRestGoesOn(t *testing.T) {
 	})
 }
 
+func TestAClusterThatIsTooOldForAKindLacksNothing(t *testing.T) {
+	for _, c := range []struct {
+		resource string
+		code     int
+		fault    bool
+	}{
+		{"validatingadmissionpolicies", http.StatusNotFound, false},
+		{"validatingadmissionpolicybindings", http.StatusNotFound, false},
+		{"validatingadmissionpolicies", http.StatusForbidden, true},
+		{"priorityclasses", http.StatusNotFound, true},
+	} {
+		simulate(t, func(w *world) {
+			w.api.Refuse(c.resource, c.code)
+			w.start()
+			time.Sleep(5 * time.Minute)
+			beat := w.stream.Beat(observation.SourceObjects)
+			require.WithinDuration(w, time.Now(), beat.Through, 4*time.Second, c)
+			require.Equal(w, c.fault, beat.Problem != "", c)
+			require.Equal(w, c.fault, strings.Contains(w.stream.Log(), c.resource), c)
+		})
+	}
+}
+
 func TestTheRefusalsOfAStartingAPIServerAreNotLogged(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.api.Refuse("services", http.StatusForbidden)

@@ -281,7 +281,7 @@ rules:
     resources: [configmaps, events, limitranges, namespaces, nodes, persistentvolumeclaims, pods, resourcequotas, serviceaccounts, services]
     verbs: [list, watch]
   - apiGroups: ["admissionregistration.k8s.io"]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings, validatingwebhookconfigurations]
     verbs: [list, watch]
   - apiGroups: ["apps"]
     resources: [daemonsets, deployments, replicasets, statefulsets]
@@ -303,6 +303,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: ["rbac.authorization.k8s.io"]
     resources: [clusterrolebindings, clusterroles, rolebindings, roles]
+    verbs: [list, watch]
+  - apiGroups: ["scheduling.k8s.io"]
+    resources: [priorityclasses]
     verbs: [list, watch]
   - apiGroups: [aftershock.dev]
     resources: [rules]
@@ -393,7 +396,7 @@ spec:
         app.kubernetes.io/version: 0.1.0
         sidecar.istio.io/inject: "false"
       annotations:
-        aftershock.dev/settings: "ce08a6ad3a54a9fc"
+        aftershock.dev/settings: "bb0353bdab3bb07a"
         linkerd.io/inject: disabled
     spec:
       enableServiceLinks: false

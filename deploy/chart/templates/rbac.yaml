@@ -5,6 +5,7 @@
     "PersistentVolumeClaim" "persistentvolumeclaims" "Pod" "pods" "ResourceQuota" "resourcequotas" "Service" "services"
     "ServiceAccount" "serviceaccounts")
   "admissionregistration.k8s.io" (dict "MutatingWebhookConfiguration" "mutatingwebhookconfigurations"
+    "ValidatingAdmissionPolicy" "validatingadmissionpolicies" "ValidatingAdmissionPolicyBinding" "validatingadmissionpolicybindings"
     "ValidatingWebhookConfiguration" "validatingwebhookconfigurations")
   "apps" (dict "DaemonSet" "daemonsets" "Deployment" "deployments" "ReplicaSet" "replicasets" "StatefulSet" "statefulsets")
   "autoscaling" (dict "HorizontalPodAutoscaler" "horizontalpodautoscalers")
@@ -14,6 +15,7 @@
   "policy" (dict "PodDisruptionBudget" "poddisruptionbudgets")
   "rbac.authorization.k8s.io" (dict "ClusterRole" "clusterroles" "ClusterRoleBinding" "clusterrolebindings" "Role" "roles"
     "RoleBinding" "rolebindings")
+  "scheduling.k8s.io" (dict "PriorityClass" "priorityclasses")
 }}
 apiVersion: v1
 kind: ServiceAccount

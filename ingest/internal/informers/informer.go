@@ -53,7 +53,7 @@ func (v version) readable() bool { return v.Object != nil || v.Event != nil }
 
 func newInformer(kind Kind, env source.Env, client *kube.Client) *informer {
 	k := &informer{kind: kind, env: env, seed: maphash.MakeSeed(), known: map[string]fingerprint{}}
-	k.watch = &kube.Watch[version]{Client: client, Resource: kind.Collection(), Trim: k.trim, Handler: k, Log: env.Log}
+	k.watch = &kube.Watch[version]{Client: client, Resource: kind.Collection(), Optional: kind.Optional(), Trim: k.trim, Handler: k, Log: env.Log}
 	k.baseline.Store(true)
 	return k
 }

@@ -160,7 +160,7 @@ func heartbeat(now time.Time, reach kube.Reach, states []watchState, delay time.
 		refused := s.Refused() && s.Lost.After(reach.Since.Add(-time.Second))
 		stuck := now.Sub(s.Lost) > patience && now.Sub(reach.Since) > patience
 		switch {
-		case s.Flowing(now):
+		case s.Flowing(now), s.Absent:
 		case refused || stuck:
 			if missing = append(missing, s.resource); cause == nil {
 				cause = s.Err

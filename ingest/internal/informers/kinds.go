@@ -27,6 +27,11 @@ func (k Kind) Collection() kube.Resource {
 	return kube.Resource{Group: gv.Group, Version: gv.Version, Name: k.Resource}
 }
 
+// Optional reports whether a supported cluster may lack the kind. Admission policies came with Kubernetes 1.30.
+func (k Kind) Optional() bool {
+	return k.APIVersion == "admissionregistration.k8s.io/v1" && strings.HasPrefix(k.Kind, "ValidatingAdmissionPolicy")
+}
+
 // Settings says which kinds to watch.
 type Settings struct {
 	// ExtraKinds are watched as well as the built-in ones. Secrets are refused.
@@ -48,6 +53,8 @@ func builtIn() []Kind {
 		{"v1", "Service", "services"},
 		{"v1", "ServiceAccount", "serviceaccounts"},
 		{"admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations"},
+		{"admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies"},
+		{"admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"},
 		{"admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations"},
 		{"apps/v1", "DaemonSet", "daemonsets"},
 		{"apps/v1", "Deployment", "deployments"},
@@ -63,6 +70,7 @@ func builtIn() []Kind {
 		{"rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "clusterrolebindings"},
 		{"rbac.authorization.k8s.io/v1", "Role", "roles"},
 		{"rbac.authorization.k8s.io/v1", "RoleBinding", "rolebindings"},
+		{"scheduling.k8s.io/v1", "PriorityClass", "priorityclasses"},
 	}
 }
 

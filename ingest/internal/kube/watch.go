@@ -44,6 +44,8 @@ type State struct {
 	Lost time.Time
 	// Err is the latest failure since a stream was last open.
 	Err error
+	// Absent says that the cluster does not serve an optional resource, so nothing is being missed.
+	Absent bool
 }
 
 // Flowing says that a stream has been open long enough to have delivered its backlog.
@@ -67,6 +69,8 @@ func (s State) Refused() bool { return apierrors.IsForbidden(s.Err) || apierrors
 type Watch[T any] struct {
 	Client   *Client
 	Resource Resource
+	// Optional says that it is no fault if the cluster does not serve the resource.
+	Optional bool
 	// Trim turns an object's JSON into what the handler needs, as soon as it is read.
 	Trim    func(raw []byte) T
 	Handler Handler[T]
@@ -150,7 +154,8 @@ func (w *Watch[T]) State() State {
 func (w *Watch[T]) opened(s *stream[T]) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.state.Opened, w.state.Err, w.stream, w.refused = time.Now(), nil, s, time.Time{}
+	w.state.Opened, w.state.Err, w.state.Absent = time.Now(), nil, false
+	w.stream, w.refused = s, time.Time{}
 	if w.reported != "" {
 		w.Log.Info("watching again", "resource", w.Resource.String())
 		w.reported = ""
@@ -175,7 +180,7 @@ func (w *Watch[T]) failed(err error) {
 	if err == nil {
 		return
 	}
-	w.state.Err = Plain(err)
+	w.state.Err, w.state.Absent = Plain(err), w.Optional && apierrors.IsNotFound(err)
 	status, answered := errors.AsType[*apierrors.StatusError](err)
 	if !answered || apierrors.IsResourceExpired(err) || apierrors.IsTooManyRequests(err) {
 		w.refused = time.Time{}
@@ -184,7 +189,7 @@ func (w *Watch[T]) failed(err error) {
 	if w.state.Err = status; w.refused.IsZero() {
 		w.refused = time.Now()
 	}
-	if reason := strconv.Itoa(int(status.Status().Code)); reason != w.reported && time.Since(w.refused) >= grace {
+	if reason := strconv.Itoa(int(status.Status().Code)); reason != w.reported && !w.state.Absent && time.Since(w.refused) >= grace {
 		w.reported = reason
 		w.Log.Warn("cannot watch; going on without it", "resource", w.Resource.String(), "error", status)
 	}
