@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"encoding/base64"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -85,10 +86,13 @@ func TestRolesFollowTheValues(t *testing.T) {
 }
 
 func TestSecretsStayOutOfEverythingElse(t *testing.T) {
-	for name, o := range render(t, "slack.token=xoxb-CANARY,slack.channel=alerts,slack.appToken=xapp-CANARY,token=CANARY",
-		"heartbeatURL=https://ping.example.test/CANARY,audit.file.enabled=true,serviceMonitor.enabled=true,probe.namespaces={shop}") {
+	const nats = "tls://user:CANARY@nats.example.test:4222"
+	objects := render(t, "slack.token=xoxb-CANARY,slack.channel=alerts,slack.appToken=xapp-CANARY,token=CANARY,nats.url="+nats,
+		"heartbeatURL=https://ping.example.test/CANARY,audit.file.enabled=true,serviceMonitor.enabled=true,probe.namespaces={shop}")
+	for name, o := range objects {
 		require.NotContains(t, o.Raw, "CANARY", name) // Secrets hold them in base64
 	}
+	require.Equal(t, base64.StdEncoding.EncodeToString([]byte(nats)), objects["Secret aftershock/aftershock"].Get("data.AFTERSHOCK_NATS_URL").Str)
 }
 
 func TestWebhookAndForwarderTrustTheGeneratedCA(t *testing.T) {
@@ -124,8 +128,9 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"replicas=2":                  "only the role correlate",
 		"audit.webhook.enabled=true":  "set service.clusterIP",
 		"existingSecret=mine,token=x": "put token",
-		"skipKinds={Pod}":             "set dnsLogs to []",
-		"skipKinds={configmaps}":      "skipKinds",
+		"existingSecret=mine,nats.url=tls://a:b@nats.example.test": "without its password",
+		"skipKinds={Pod}":        "set dnsLogs to []",
+		"skipKinds={configmaps}": "skipKinds",
 		"extraKinds[0].apiVersion=v1,extraKinds[0].kind=Secret,extraKinds[0].resource=secrets": "extraKinds",
 	} {
 		text, err := template(t, values)

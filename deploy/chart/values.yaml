@@ -27,7 +27,7 @@ slack:
 token: ""
 
 # A Secret of your own, in place of the chart's. Its keys become environment variables: AFTERSHOCK_TOKEN,
-# and as needed SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_CHANNEL and AFTERSHOCK_HEARTBEAT_URL.
+# and as needed SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_CHANNEL, AFTERSHOCK_HEARTBEAT_URL and AFTERSHOCK_NATS_URL.
 # Set it where manifests are rendered without a cluster, as by Argo CD: there, a generated token would
 # change at every sync.
 existingSecret: ""
@@ -40,7 +40,7 @@ externalURL: ""
 heartbeatURL: ""
 
 nats:
-  # Empty: embedded. Needed for the roles ingest and correlate.
+  # Empty: embedded. Needed for the roles ingest and correlate. One with a password goes into the Secret.
   url: ""
   # A Secret whose key nats.creds holds the credentials.
   credentialsSecret: ""

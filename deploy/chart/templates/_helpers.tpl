@@ -67,6 +67,9 @@ imagePullSecrets:
 {{- if and $v.existingSecret (or $v.token $v.slack.token $v.slack.appToken $v.heartbeatURL) }}
 {{- fail "with existingSecret, put token, slack.token, slack.appToken and heartbeatURL in that Secret" }}
 {{- end -}}
+{{- if and $v.existingSecret (contains "@" $v.nats.url) }}
+{{- fail "with existingSecret, give nats.url without its password, and the whole URL as AFTERSHOCK_NATS_URL in that Secret" }}
+{{- end -}}
 {{- if and $v.audit.webhook.enabled (not (or $v.audit.webhook.address $v.service.clusterIP)) }}
 {{- fail "the API server cannot use Service names: set service.clusterIP to a free address, or audit.webhook.address" }}
 {{- end -}}
@@ -107,7 +110,7 @@ imagePullSecrets:
 {{- with $v.externalURL }}{{ $_ := set $config "externalURL" . }}{{ end -}}
 
 {{- $nats := dict -}}
-{{- with $v.nats.url }}{{ $_ := set $nats "url" . }}{{ end -}}
+{{- with $v.nats.url }}{{ if not (contains "@" .) }}{{ $_ := set $nats "url" . }}{{ end }}{{ end -}}
 {{- if $v.nats.credentialsSecret }}{{ $_ := set $nats "credentialsFile" "/etc/aftershock/nats-credentials/nats.creds" }}{{ end -}}
 {{- if $v.nats.caSecret }}{{ $_ := set $nats "caFile" "/etc/aftershock/nats-ca/ca.crt" }}{{ end -}}
 {{- with $nats }}{{ $_ := set $config "nats" . }}{{ end -}}

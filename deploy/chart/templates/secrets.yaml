@@ -19,6 +19,9 @@ data:
   {{ $key }}: {{ b64enc $value }}
   {{- end }}
   {{- end }}
+  {{- if contains "@" .Values.nats.url }}
+  AFTERSHOCK_NATS_URL: {{ b64enc .Values.nats.url }}
+  {{- end }}
 {{- end }}
 
 {{- if include "aftershock.tls" . }}
