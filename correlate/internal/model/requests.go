@@ -196,6 +196,8 @@ func describeRequest(request *observation.Request, workload string, createsPod b
 		return "evict " + request.Ref.String() + " by " + request.User
 	case createsPod && automatic(request.User) && workload != "":
 		return "create a pod of " + workload
+	case request.Resource == "":
+		return request.Verb + " a non-resource URL by " + request.User
 	case request.Subresource != "":
 		return request.Verb + " " + request.Resource + "/" + request.Subresource + " by " + request.User
 	}
