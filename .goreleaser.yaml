@@ -23,7 +23,7 @@ archives:
       - deploy/chart
       - deploy/manifests/aftershock.yaml
       - deploy/slack/*.yaml
-      - replay/examples/rollout-blocks-dns
+      - replay/examples
 
 snapshot:
   version_template: '{{ envOrDefault "VERSION" "dev" }}'
