@@ -108,12 +108,8 @@ func (c *compiler) condition(path, source string) condition {
 	for _, term := range conjuncts(tree.Node) {
 		cond.terms = append(cond.terms, term.String())
 	}
+	ast.Walk(&tree.Node, choiceChecker{c, path})
 	if types := allowed(tree.Node, "type"); types != nil {
-		for _, t := range types {
-			if !slices.Contains(cond.types, t) {
-				c.fail(path, "no signal has the type %q%s", t, yamldoc.Suggest(t, cond.types))
-			}
-		}
 		cond.types = types
 	}
 	cond.kinds = allowed(tree.Node, "kind")

@@ -102,7 +102,7 @@ func (c *compiler) fail(path, format string, args ...any) {
 func compileRule(manifest Manifest, at locator) (*Rule, error) {
 	c, spec := &compiler{at: at}, manifest.Spec
 	r := &Rule{Manifest: manifest, within: c.duration("spec.within", spec.Within, 0)}
-	c.oneOf("spec.severity", spec.Severity, "info", "warning", "critical")
+	c.oneOf("spec.severity", spec.Severity, severities()...)
 	for i, via := range spec.Explain.Via {
 		c.oneOf(fmt.Sprintf("spec.explain.via[%d]", i), via, ViaTemplate, ViaConfig, ViaIdentity, ViaNetwork, ViaNone)
 	}
