@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"aftershock.dev/aftershock/correlate"
+	"aftershock.dev/aftershock/correlate/incident"
 	"aftershock.dev/aftershock/ingest/observation"
 	"aftershock.dev/aftershock/replay"
 	"aftershock.dev/aftershock/replay/truth"
@@ -49,4 +50,19 @@ func TestAccuracy(t *testing.T) {
 			require.Contains(t, strings.Join(partial.Health.Unseen, " "), "No object listing")
 		})
 	}
+}
+
+func TestAnIncidentSaysEachThingOnce(t *testing.T) {
+	set, err := rules.Load()
+	require.NoError(t, err)
+	recording, result, err := replay.Run(t.Context(), []string{"testdata/scenarios/bad-afternoon"}, keyed(t), correlate.Options{Cluster: "lab"}, set)
+	require.NoError(t, err)
+	require.NoError(t, recording.Close())
+	byNamespace := map[string]incident.Incident{}
+	for _, one := range result.Incidents {
+		byNamespace[one.Namespaces[0]] = one
+	}
+	require.Equal(t, "Node node-2 had the taint dedicated set to NoSchedule", byNamespace["place"].Cause.Summary)
+	require.Len(t, byNamespace["hog"].Symptoms, 1, "pods that cannot be scheduled have also failed to be")
+	require.Contains(t, byNamespace["disk"].Advice, "not found. Another change fits")
 }

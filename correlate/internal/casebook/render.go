@@ -125,7 +125,8 @@ func (b *Book) renderSymptoms(inc *incident.Incident, members []*finding) {
 	evidence.Samples = []incident.Sample{}
 	for i, f := range members {
 		first := f.Match.Samples[0]
-		if counted[first.ID] { // A rule and the one that it supersedes tell of the same signals.
+		// A rule and the one that it supersedes tell of the same signals, and a supporting rule may.
+		if counted[first.ID] || i > 0 && f.rule.Spec.Supporting && shareSignal(f, members[0]) {
 			continue
 		}
 		counted[first.ID] = true
@@ -155,6 +156,12 @@ func (b *Book) renderSymptoms(inc *incident.Incident, members []*finding) {
 	}
 	slices.SortStableFunc(evidence.Samples, func(x, y incident.Sample) int { return x.Time.Compare(y.Time) })
 	evidence.Workloads, evidence.Nodes = names(members, workloadOf), names(members, nodeOf)
+}
+
+func shareSignal(a, b *finding) bool {
+	return slices.ContainsFunc(a.Match.Samples, func(x *rules.Signal) bool {
+		return slices.ContainsFunc(b.Match.Samples, func(y *rules.Signal) bool { return x.ID == y.ID })
+	})
 }
 
 func sampleOf(signal *rules.Signal) incident.Sample {
@@ -200,7 +207,7 @@ func (b *Book) renderAdvice(inc *incident.Incident, members []*finding, source *
 	if subject := model.RefOf(lead.Match.Samples[0]); confirm == "" && subject.Name != "" && lead.Match.Samples[0].Type != rules.TypeIncident {
 		confirm = explain.Confirm(subject)
 	}
-	inc.Advice = strings.Join(slices.DeleteFunc(advice, func(text string) bool { return text == "" }), " ")
+	inc.Advice = paragraph(advice)
 	if confirm != "" {
 		inc.Commands = append(inc.Commands, incident.Command{Purpose: "confirm", Line: confirm})
 	}
@@ -209,6 +216,21 @@ func (b *Book) renderAdvice(inc *incident.Incident, members []*finding, source *
 			inc.Commands = append(inc.Commands, command)
 		}
 	}
+}
+
+// paragraph joins sentences. A rule's advice may end in a quoted message, which need not end in a stop.
+func paragraph(sentences []string) (text string) {
+	for _, next := range sentences {
+		switch {
+		case text == "" || next == "":
+			text += next
+		case strings.ContainsAny(text[len(text)-1:], ".!?"):
+			text += " " + next
+		default:
+			text += ". " + next
+		}
+	}
+	return text
 }
 
 func originAdvice(cause *model.Change) string {

@@ -114,7 +114,14 @@ func describeDiffs(diffs []incident.Diff) string {
 	default:
 		text = fmt.Sprintf("%s changed from %s to %s", name, old, updated)
 	}
-	switch others := len(diffs) - 1; others {
+	others := 0
+	for _, other := range diffs {
+		// A taint's effect and value are one thing to a reader.
+		if other.Path != d.Path && (!strings.HasPrefix(d.Path, "spec.taints[") || rules.FieldName(other.Path) != name) {
+			others++
+		}
+	}
+	switch others {
 	case 0:
 		return text
 	case 1:
