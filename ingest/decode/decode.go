@@ -53,7 +53,7 @@ func nameOrAny(s string) bool {
 func (r *Redactor) Object(data []byte, group, kind string) (*observation.Object, error) {
 	w := r.workspace()
 	defer r.workspaces.Put(w)
-	d, err := open(&w.parser, data)
+	d, err := w.document(data)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func ObjectID(o *observation.Object) string {
 
 // Event reads an Event of the core or the events.k8s.io API, at its latest repeat.
 func Event(data []byte) (observation.Observation, error) {
-	d, err := open(new(jsonx.Parser), data)
+	d, err := new(workspace).document(data)
 	if err != nil {
 		return observation.Observation{}, err
 	}
@@ -84,14 +84,14 @@ func Event(data []byte) (observation.Observation, error) {
 	return *detach(&o), err
 }
 
-func open(parser *jsonx.Parser, data []byte) (trim.Document, error) {
+func (w *workspace) document(data []byte) (trim.Document, error) {
 	text := jsonx.UTF8(data)
 	_, n, err := new(jsonx.Checker).Next(text)
 	if err != nil {
 		return trim.Document{}, err
 	}
-	tree, err := parser.Parse(text[:n])
-	return trim.Open(tree), err
+	tree, err := w.parser.Parse(text[:n])
+	return w.room.Open(tree), err
 }
 
 // DNSLog reads the log of one container of CoreDNS, node-local-dns, kube-dns or the DNS probe.

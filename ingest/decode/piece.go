@@ -15,6 +15,7 @@ import (
 	"aftershock.dev/aftershock/ingest/internal/dnslog"
 	"aftershock.dev/aftershock/ingest/internal/frame"
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
+	"aftershock.dev/aftershock/ingest/internal/trim"
 	"aftershock.dev/aftershock/ingest/observation"
 )
 
@@ -105,6 +106,7 @@ const maxWrappers = 12
 // workspace is the memory that decoding uses again and again.
 type workspace struct {
 	parser   jsonx.Parser
+	room     trim.Room
 	observer auditlog.Observer
 }
 

@@ -118,7 +118,7 @@ func (d *decoder) open(top jsonx.Object) (trim.Document, bool) {
 	if err != nil {
 		d.broken(err, "")
 	}
-	return trim.Open(tree), err == nil
+	return d.room.Open(tree), err == nil
 }
 
 func (d *decoder) event(top jsonx.Object) {

@@ -24,12 +24,15 @@ type Observer struct {
 	// requests and responses parse the two bodies, and fault is the first that either found.
 	requests, responses jsonx.Parser
 	fault               error
-	scratch             []byte
+	// scratch holds a body that was cut down, and idText the ID.
+	scratch, idText []byte
 
 	observation observation.Observation
 	made        observation.Request
 	outline     observation.Event
+	patched     observation.Status
 	document    trim.Document
+	room        trim.Room
 }
 
 // Observe returns the observation of a finished call, which is good until the next one. Most calls need only be
@@ -71,15 +74,16 @@ func (r *Observer) Observe(record *Record) (*observation.Observation, error) {
 func clip(s string) string { return jsonx.Clip(s, jsonx.MaxName) }
 
 // id adds the time to the audit ID, which a client may choose and so repeat.
-func (r *Record) id() string {
+func (r *Observer) id() string {
 	id := r.ID
 	if id == "" || len(id) > 64 {
 		hash := fnv.New64a()
 		_, _ = hash.Write([]byte(strings.Join([]string{id, r.verb, r.userName, r.resource, r.subresource, r.namespace, r.name}, "\x00")))
 		id = strconv.FormatUint(hash.Sum64(), 36)
 	}
-	var digits [16]byte
-	return "audit/" + id + "/" + string(strconv.AppendInt(digits[:0], r.Time.UnixMicro(), 36))
+	r.idText = append(append(append(r.idText[:0], "audit/"...), id...), '/')
+	r.idText = strconv.AppendInt(r.idText, r.Time.UnixMicro(), 36)
+	return jsonx.View(r.idText)
 }
 
 func (r *Record) isWrite() bool {
@@ -165,7 +169,7 @@ func (r *Observer) event() bool {
 	if body == nil && r.verb != "patch" {
 		body = r.requestBody()
 	}
-	r.document = trim.Open(body)
+	r.document = r.room.Open(body)
 	d := &r.document
 	d.Ref.Namespace = cmp.Or(d.Ref.Namespace, clip(r.namespace))
 	var err error
@@ -254,7 +258,7 @@ func (r *Observer) failure() *observation.Request {
 
 // open reads a body as the object that ref names, and completes it from ref.
 func (r *Observer) open(body *jsonx.Node, ref observation.Ref) *trim.Document {
-	r.document = trim.Open(body)
+	r.document = r.room.Open(body)
 	d := &r.document
 	d.Ref.Group, d.Ref.Kind = ref.Group, cmp.Or(d.Ref.Kind, ref.Kind)
 	d.Ref.Namespace = cmp.Or(d.Ref.Namespace, ref.Namespace)
@@ -293,11 +297,11 @@ func (r *Observer) statusWrite() *observation.Request {
 	if q.Ref.Group != "" || (q.Ref.Kind != "Pod" && q.Ref.Kind != "Node") {
 		return nil
 	}
-	s := trim.Status(q.Ref, r.requestBody().Get("status"))
+	s := r.room.Status(q.Ref, r.requestBody().Get("status"))
 	if s.Phase+s.Reason+s.KubeletVersion+s.OSImage == "" && len(s.Conditions)+len(s.Containers) == 0 {
 		return nil
 	}
-	q.Status = &s
+	r.patched, q.Status = s, &r.patched
 	return q
 }
 
@@ -326,7 +330,7 @@ func (r *Observer) write() *observation.Request {
 	case r.subresource == "eviction":
 	default:
 		if r.verb == "patch" {
-			q.Fields = r.Trimmer.Patch(q.Ref, r.requestBody())
+			q.Fields = r.Trimmer.Patch(&r.room, q.Ref, r.requestBody())
 		}
 		r.result(q)
 	}
@@ -340,7 +344,7 @@ func (r *Observer) scale(q *observation.Request) {
 		d := r.open(body, q.Ref)
 		q.Version = d.Version()
 	case r.verb == "patch":
-		q.Fields = r.Trimmer.Patch(q.Ref, r.requestBody())
+		q.Fields = r.Trimmer.Patch(&r.room, q.Ref, r.requestBody())
 		return
 	case r.request != "":
 		body = r.requestBody()

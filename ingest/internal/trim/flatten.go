@@ -29,16 +29,15 @@ type flattener struct {
 	depth    int
 	onSecret func(string)
 
-	path   []byte
-	fields []observation.Field
-	size   int
+	*flat
+	size int
 }
 
 // flatten returns the sorted fields that walk produces, as deep as the bounds allow.
 func (t *Trimmer) flatten(f flattener, walk func(*flattener)) []observation.Field {
-	f.t, f.path = t, make([]byte, 0, 128)
+	f.t, f.path = t, f.path[:0]
 	for _, depth := range [...]int{maxPathDepth, 6, 3, 2, 1} {
-		f.depth, f.fields, f.size = depth, f.fields[:0], 0
+		f.depth, f.fields, f.paths, f.size = depth, f.fields[:0], f.paths[:0], 0
 		if walk(&f); !f.full() {
 			break
 		}
@@ -51,7 +50,7 @@ func (t *Trimmer) flatten(f flattener, walk func(*flattener)) []observation.Fiel
 			kept = append(kept, field)
 		}
 	}
-	return kept
+	return orNil(kept)
 }
 
 func (f *flattener) full() bool {
@@ -61,10 +60,8 @@ func (f *flattener) full() bool {
 func (f *flattener) add(value string) {
 	if !f.full() {
 		f.size += len(f.path) + len(value)
-		if f.fields == nil {
-			f.fields = make([]observation.Field, 0, 8)
-		}
-		f.fields = append(f.fields, observation.Field{Path: string(f.path), Value: value})
+		f.paths = append(f.paths, f.path...)
+		f.fields = append(f.fields, observation.Field{Path: jsonx.View(f.paths[len(f.paths)-len(f.path):]), Value: value})
 	}
 }
 

@@ -26,13 +26,12 @@ type Document struct {
 	Ref observation.Ref
 
 	top, meta *jsonx.Node
-	// trimmed is what Object and StatusOnly return.
-	trimmed observation.Object
+	room      *Room
 }
 
 // Open finds the parts of an object.
-func Open(top *jsonx.Node) Document {
-	d := Document{top: top, meta: top.Get("metadata")}
+func (r *Room) Open(top *jsonx.Node) Document {
+	d := Document{room: r, top: top, meta: top.Get("metadata")}
 	d.Ref = observation.Ref{
 		Group:     groupOf(top.Get("apiVersion").Str()),
 		Kind:      top.Get("kind").Text(),
@@ -102,7 +101,7 @@ func (d *Document) identify() (*observation.Object, error) {
 	if d.Ref.Kind == "" || d.Ref.Name == "" {
 		return nil, ErrNotObject
 	}
-	o := &d.trimmed
+	o := &d.room.object
 	*o = observation.Object{
 		Ref:         d.Ref,
 		UID:         d.meta.Get("uid").Text(),
@@ -112,7 +111,7 @@ func (d *Document) identify() (*observation.Object, error) {
 		Owner:       d.Owner(),
 	}
 	status := d.top.Get("status")
-	o.Status = Status(d.Ref, status)
+	o.Status = d.room.Status(d.Ref, status)
 	if d.Ref.Group == "" {
 		o.Spec.Replicas = replicas(d.Ref.Kind, d.top.Get("spec"), status)
 	}
@@ -134,10 +133,13 @@ func (t *Trimmer) Object(d *Document) (*observation.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	o.Labels = labels(d.meta.Get("labels"))
+	if v := d.meta.Get("labels"); v.Len() > 0 {
+		d.room.labels = labels(d.room.labels, v)
+		o.Labels = d.room.labels
+	}
 	if hasIntent(o) {
-		o.Managers = managers(d.meta.Get("managedFields"))
-		o.Intent = t.flatten(flattener{plain: t.keepsText(d.Ref)}, d.intent)
+		o.Managers = d.room.readManagers(d.meta.Get("managedFields"))
+		o.Intent = t.flatten(flattener{flat: &d.room.intent, plain: t.keepsText(d.Ref)}, d.intent)
 	}
 	if d.Ref.Group == "" {
 		t.spec(d, &o.Spec)
@@ -164,11 +166,16 @@ func hasIntent(o *observation.Object) bool {
 	return true
 }
 
-func labels(v *jsonx.Node) map[string]string {
+// labels reads a map into the memory of another, which may be nil.
+func labels(all map[string]string, v *jsonx.Node) map[string]string {
 	if v.Len() == 0 {
 		return nil
 	}
-	all := make(map[string]string, v.Len())
+	// A map that was large once stays slow to clear.
+	if all == nil || len(all) > maxList/4 {
+		all = make(map[string]string, v.Len())
+	}
+	clear(all)
 	for key, value := range v.Members() {
 		all[jsonx.Clip(key, jsonx.MaxName)] = value.Text()
 	}
@@ -180,8 +187,8 @@ func labels(v *jsonx.Node) map[string]string {
 	return all
 }
 
-func managers(v *jsonx.Node) []observation.Manager {
-	var all []observation.Manager
+func (r *Room) readManagers(v *jsonx.Node) []observation.Manager {
+	all := r.managers[:0]
 	for entry := range v.Items() {
 		var manager observation.Manager
 		status := false
@@ -199,7 +206,8 @@ func managers(v *jsonx.Node) []observation.Manager {
 			all = bounded(all, manager)
 		}
 	}
-	return all
+	r.managers = all
+	return orNil(all)
 }
 
 // bounded appends to a list that is not yet full.

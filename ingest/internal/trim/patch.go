@@ -8,11 +8,11 @@ import (
 )
 
 // Patch returns what a merge, strategic, apply or JSON patch of ref asks to set.
-func (t *Trimmer) Patch(ref observation.Ref, patch *jsonx.Node) []observation.Field {
+func (t *Trimmer) Patch(room *Room, ref observation.Ref, patch *jsonx.Node) []observation.Field {
 	if IsSecret(ref) {
 		return nil
 	}
-	return t.flatten(flattener{patch: true, plain: t.keepsText(ref)}, func(f *flattener) { f.request(patch) })
+	return t.flatten(flattener{flat: &room.patch, patch: true, plain: t.keepsText(ref)}, func(f *flattener) { f.request(patch) })
 }
 
 func (f *flattener) request(body *jsonx.Node) {

@@ -15,7 +15,7 @@ func (t *Trimmer) template(v *jsonx.Node, namespace string) *observation.Pod {
 		return nil
 	}
 	p := pod(v.Get("spec"), namespace)
-	p.Labels = labels(v.Get("metadata", "labels"))
+	p.Labels = labels(nil, v.Get("metadata", "labels"))
 	p.Digest = t.templateDigest(v)
 	return p
 }
@@ -37,7 +37,7 @@ func (t *Trimmer) templateDigest(v *jsonx.Node) string {
 		return known.digest
 	}
 	var text strings.Builder
-	for _, field := range t.flatten(flattener{}, func(f *flattener) { f.request(v) }) {
+	for _, field := range t.flatten(flattener{flat: new(flat)}, func(f *flattener) { f.request(v) }) {
 		if field.Path != "metadata.labels[pod-template-hash]" {
 			text.WriteString(field.Path + "\x00" + field.Value + "\x00")
 		}

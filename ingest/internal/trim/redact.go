@@ -241,7 +241,7 @@ func (t *Trimmer) Failure(ref observation.Ref, text string, request *jsonx.Node)
 // secrets lists the hidden values of a request, longest first.
 func (t *Trimmer) secrets(ref observation.Ref, request *jsonx.Node) []string {
 	var found []string
-	f := flattener{t: t, patch: true, depth: maxPathDepth, plain: t.keepsText(ref), onSecret: func(value string) {
+	f := flattener{t: t, flat: new(flat), patch: true, depth: maxPathDepth, plain: t.keepsText(ref), onSecret: func(value string) {
 		if len(value) >= minQuoted && len(found) < maxQuoted {
 			found = append(found, value)
 		}

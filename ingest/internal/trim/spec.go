@@ -182,7 +182,7 @@ func selector(v *jsonx.Node) string {
 
 func equalities(v *jsonx.Node) []string {
 	var terms []string
-	for key, value := range labels(v) {
+	for key, value := range labels(nil, v) {
 		terms = append(terms, key+"="+value)
 	}
 	return terms

@@ -1,8 +1,6 @@
 package trim
 
 import (
-	"slices"
-
 	"aftershock.dev/aftershock/ingest/internal/jsonx"
 	"aftershock.dev/aftershock/ingest/observation"
 )
@@ -11,13 +9,13 @@ import (
 const maxConditions = 48
 
 // Status trims an object's status, or the part of one that a patch holds.
-func Status(ref observation.Ref, status *jsonx.Node) observation.Status {
+func (r *Room) Status(ref observation.Ref, status *jsonx.Node) observation.Status {
 	var s observation.Status
 	var containers, initContainers *jsonx.Node
 	isPod := ref.Group == "" && ref.Kind == "Pod"
 	for key, v := range status.Members() {
 		if key == "conditions" {
-			s.Conditions = conditions(v, isPod)
+			s.Conditions = r.readConditions(v, isPod)
 		}
 		if ref.Group != "" {
 			continue
@@ -41,18 +39,20 @@ func Status(ref observation.Ref, status *jsonx.Node) observation.Status {
 			s.KubeletVersion, s.OSImage = v.Get("kubeletVersion").Text(), v.Get("osImage").Text()
 		}
 	}
+	r.containers = r.containers[:0]
 	for _, list := range [...]*jsonx.Node{containers, initContainers} {
 		for entry := range list.Items() {
-			if len(s.Containers) < maxConditions {
-				s.Containers = append(s.Containers, container(entry))
+			if len(r.containers) < maxConditions {
+				r.containers = append(r.containers, container(entry))
 			}
 		}
 	}
+	s.Containers = orNil(r.containers)
 	return s
 }
 
-func conditions(list *jsonx.Node, isPod bool) []observation.Condition {
-	var all []observation.Condition
+func (r *Room) readConditions(list *jsonx.Node, isPod bool) []observation.Condition {
+	all := r.conditions[:0]
 	for entry := range list.Items() {
 		var kind, status, reason, message, since *jsonx.Node
 		for key, v := range entry.Members() {
@@ -78,10 +78,11 @@ func conditions(list *jsonx.Node, isPod bool) []observation.Condition {
 		}
 		// A node's heartbeat is a patch of nothing but times that are not kept.
 		if c != (observation.Condition{Type: c.Type}) && len(all) < maxConditions {
-			all = append(slices.Grow(all, max(0, 2-len(all))), c)
+			all = append(all, c)
 		}
 	}
-	return all
+	r.conditions = all
+	return orNil(all)
 }
 
 func container(entry *jsonx.Node) observation.Container {
