@@ -24,9 +24,10 @@ const (
 
 // Book holds one cluster's incidents. It is not safe for concurrent use.
 type Book struct {
-	model  *model.Model
-	rules  map[string]*rules.Rule
-	unseen func() []string
+	model     *model.Model
+	rules     map[string]*rules.Rule
+	unseen    func() []string
+	explainer explain.Explainer
 
 	head head
 	// findings holds the matches of incidents that can still change, and byKey the same by rule and key.
@@ -232,7 +233,7 @@ func (b *Book) explain(f *finding) {
 	var why explain.Explanation
 	// A symptom that only carries an earlier one on has no cause of its own.
 	if !f.Match.Continues || f.Match.Strong {
-		why = explain.Explain(b.model, f.rule.Spec.Explain, &f.Match)
+		why = b.explainer.Explain(b.model, f.rule.Spec.Explain, &f.Match)
 	}
 	if !sameExplanation(&f.Why, &why) {
 		f.Why = why

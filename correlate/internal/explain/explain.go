@@ -41,9 +41,13 @@ type Explanation struct {
 // Strong reports whether the cause is linked, and of a sort that is likely to break just this.
 func (e *Explanation) Strong() bool { return e.Confidence == incident.Linked && e.Weight >= probable }
 
+// Explainer looks for causes. Its zero value is ready, and it is not safe for concurrent use.
+type Explainer struct{ search search }
+
 // Explain looks for the cause of a match.
-func Explain(m *model.Model, hints rules.Explain, match *rules.Match) Explanation {
-	s := newSearch(m, hints, match)
+func (x *Explainer) Explain(m *model.Model, hints rules.Explain, match *rules.Match) Explanation {
+	s := &x.search
+	s.restart(m, hints, match)
 	if !slices.Contains(hints.Via, rules.ViaNone) {
 		for _, signal := range match.Samples {
 			s.from(signal)
@@ -182,7 +186,7 @@ func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
 		if len(e.Suspects) < maxSuspects && !slices.ContainsFunc(e.Suspects, listed) && !e.names(c.ID) {
 			public := c.Public()
 			public.Diff = public.Diff[:min(len(public.Diff), 5)]
-			e.Suspects = append(e.Suspects, incident.Suspect{Change: public, Reason: reason})
+			e.Suspects = append(slices.Grow(e.Suspects, maxSuspects-len(e.Suspects)), incident.Suspect{Change: public, Reason: reason})
 		}
 	}
 	var chained []*model.Change
@@ -208,10 +212,11 @@ func (s *search) addSuspects(e *Explanation, ranked []*candidate) {
 	}
 	for _, c := range slices.Backward(s.model.RecentChanges(s.match.Began.Add(-nearby), s.match.BeganBy)) {
 		own := slices.ContainsFunc(s.match.Samples, func(signal *rules.Signal) bool { return signal.Change.Verb != "" && model.RefOf(signal) == c.Ref })
+		_, weighed := s.found[c]
 		switch {
 		case len(e.Suspects) >= maxSuspects/2:
 			return
-		case s.found[c] != nil || own || c.Automatic() || c.Ref.Kind == model.Pod:
+		case weighed || own || c.Automatic() || c.Ref.Kind == model.Pod:
 		case len(e.Effects) > 0 && c.Writer() == e.Effects[0].Writer():
 			add(c, "the new version wrote it too, but nothing links it to this symptom")
 		default:

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +38,9 @@ const (
 	watchSkew = 500 * time.Millisecond
 )
 
+// keptCandidates bounds the memory that one search leaves to the next.
+const keptCandidates = 256
+
 // verdict is a change's weight, and where it is low, why.
 type verdict struct {
 	weight Weight
@@ -60,21 +62,36 @@ type search struct {
 	hints rules.Explain
 	match *rules.Match
 	// text is everything that the symptom's samples say.
-	text    string
-	found   map[*model.Change]*candidate
-	facts   []incident.Step
-	needs   []Need
-	visited map[string]bool
+	text  string
+	facts []incident.Step
+	needs []Need
+	// found holds each change's place among the candidates.
+	found      map[*model.Change]int
+	candidates []candidate
+	visited    map[visit]bool
 }
 
-func newSearch(m *model.Model, hints rules.Explain, match *rules.Match) *search {
+// visit is one sort of look at an object, or at a writer by its name.
+type visit struct {
+	sort string
+	ref  model.Ref
+}
+
+// restart begins another explanation in the memory of the last.
+func (s *search) restart(m *model.Model, hints rules.Explain, match *rules.Match) {
 	var text strings.Builder
 	for _, signal := range match.Samples {
 		if signal.Change.Verb == "" {
-			text.WriteString(signal.Text + "\n")
+			text.WriteString(signal.Text)
+			text.WriteByte('\n')
 		}
 	}
-	return &search{model: m, hints: hints, match: match, text: text.String(), found: map[*model.Change]*candidate{}, visited: map[string]bool{}}
+	if s.found == nil || len(s.found)+len(s.visited) > keptCandidates {
+		*s = search{found: map[*model.Change]int{}, visited: map[visit]bool{}}
+	}
+	clear(s.found)
+	clear(s.visited)
+	*s = search{model: m, hints: hints, match: match, text: text.String(), found: s.found, candidates: s.candidates[:0], visited: s.visited}
 }
 
 // from starts at what one signal shows to be failing.
@@ -107,7 +124,7 @@ func (s *search) from(signal *rules.Signal) {
 
 // once reports whether this is the first visit of its sort to an object.
 func (s *search) once(sort string, ref model.Ref) bool {
-	key := sort + " " + ref.String()
+	key := visit{sort, ref}
 	first := !s.visited[key]
 	s.visited[key] = true
 	return first
@@ -128,7 +145,8 @@ func (s *search) before(c *model.Change) bool {
 
 // weigh judges the changes to one object that still stood when the symptom began.
 func (s *search) weigh(ref model.Ref, link string, judge func(*model.Change) verdict) {
-	changes := slices.DeleteFunc(s.model.Get(ref).Changes(), func(c *model.Change) bool { return !s.before(c) })
+	var room [64]*model.Change
+	changes := slices.DeleteFunc(s.model.Get(ref).AppendChanges(room[:0]), func(c *model.Change) bool { return !s.before(c) })
 	for i, c := range changes {
 		standing := len(s.hints.Standing) > 0 && c.Verb == model.Update && c.Touches(s.hints.Standing...)
 		old := s.match.Began.Sub(c.Time) > s.model.Lookback
@@ -154,15 +172,23 @@ func (s *search) weigh(ref model.Ref, link string, judge func(*model.Change) ver
 }
 
 func (s *search) propose(c *model.Change, link string, v verdict) {
-	if known := s.found[c]; known != nil && known.weight >= v.weight {
+	at, known := s.found[c]
+	if !known {
+		at, s.candidates = len(s.candidates), append(s.candidates, candidate{})
+		s.found[c] = at
+	} else if s.candidates[at].weight >= v.weight {
 		return
 	}
 	age := min(float64(s.match.Began.Sub(c.Time))/float64(s.model.Lookback), 1)
-	s.found[c] = &candidate{verdict: v, change: c, link: link, score: float64(v.weight) * (1 - ageShare*age)}
+	s.candidates[at] = candidate{verdict: v, change: c, link: link, score: float64(v.weight) * (1 - ageShare*age)}
 }
 
 func (s *search) ranked() []*candidate {
-	return slices.SortedFunc(maps.Values(s.found), func(a, b *candidate) int {
+	ranked := make([]*candidate, len(s.candidates))
+	for i := range ranked {
+		ranked[i] = &s.candidates[i]
+	}
+	slices.SortFunc(ranked, func(a, b *candidate) int {
 		if (a.weight >= enough) != (b.weight >= enough) {
 			return cmp.Compare(b.weight, a.weight)
 		}
@@ -171,6 +197,7 @@ func (s *search) ranked() []*candidate {
 		}
 		return model.CompareChanges(b.change, a.change)
 	})
+	return ranked
 }
 
 // fact puts something in the chain that is so without anyone having changed it lately.

@@ -32,7 +32,7 @@ func (s *search) fight(flip *model.Change) {
 		if !contests || c.Verb != model.Update || flip.Time.Sub(c.Time) > s.model.Lookback || !s.before(c) || slices.Contains(writers, c.Writer()) {
 			continue
 		}
-		v := verdict{weight: possible, factor: !s.visited["writer "+c.Writer()]}
+		v := verdict{weight: possible, factor: s.once("writer", model.Ref{Name: c.Writer()})}
 		switch released := rolloutBehind(s.model, c) != nil; {
 		case len(writers) == 0 && released:
 			v.weight, stood = certain, write.Old
@@ -44,7 +44,7 @@ func (s *search) fight(flip *model.Change) {
 		if !v.factor {
 			v.weight -= 0.05 // The same writer, on one more object.
 		}
-		writers, s.visited["writer "+c.Writer()] = append(writers, c.Writer()), true
+		writers = append(writers, c.Writer())
 		s.propose(c, "it is one side of the fight over "+rules.FieldName(flip.Fight.Path), v)
 	}
 	if flip.Fight.Path != "spec.replicas" {
@@ -59,10 +59,12 @@ func (s *search) fight(flip *model.Change) {
 
 // deletion blames the first write of the run, or a change to the application that its object belonged to.
 func (s *search) deletion(c *model.Change) {
-	for _, earlier := range s.model.Get(c.Ref).Changes() {
-		for _, d := range earlier.Diff {
-			if earlier.Verb == model.Update && c.Ref.Kind == model.Node {
-				s.need(fieldNeed(c.Ref.Kind, d.Path))
+	if c.Ref.Kind == model.Node && s.once("deletion", c.Ref) {
+		for _, earlier := range s.model.Get(c.Ref).Changes() {
+			for _, d := range earlier.Diff {
+				if earlier.Verb == model.Update && s.once(d.Path, model.Ref{Kind: model.Node}) {
+					s.need(fieldNeed(model.Node, d.Path))
+				}
 			}
 		}
 	}

@@ -90,7 +90,7 @@ func (m *Model) rederiveWorkloads(namespace string) {
 	for _, r := range m.Workloads(namespace) {
 		if r.History != nil && len(r.History.Open) > 0 {
 			m.touch(r)
-			m.derive(r, 0)
+			m.derive(r, allWrites)
 		}
 	}
 }

@@ -107,7 +107,7 @@ func (before *standing) after(w *write) standing {
 // changeBetween gives the change that a write makes, if any.
 func (m *Model) changeBetween(r *Record, before, after *standing, w *write, earlier []*Change) *Change {
 	reborn := before.reborn(w)
-	c := &Change{Ref: r.Ref, Time: w.Time, Version: w.Version, Verb: Update, By: w.By, Manager: w.Manager}
+	c := Change{Ref: r.Ref, Time: w.Time, Version: w.Version, Verb: Update, By: w.By, Manager: w.Manager}
 	switch {
 	case w.Baseline, w.Deletes && before.Gone && !reborn:
 		return nil
@@ -132,9 +132,10 @@ func (m *Model) changeBetween(r *Record, before, after *standing, w *write, earl
 	}
 	c.Labels, c.Origin = labelsOf(after.Intent), originOf(after.Intent)
 	c.TraceParent = entriesOf(after.Intent, annotationPrefix).get("traceparent")
-	m.describeRollout(r, c, w, before)
-	c.Diff, c.Fight = shorten(c.Diff), fightOver(c, earlier)
-	return c
+	made := new(c)
+	m.describeRollout(r, made, w, before)
+	made.Diff, made.Fight = shorten(made.Diff), fightOver(made, earlier)
+	return made
 }
 
 // diff compares two sorted intents.

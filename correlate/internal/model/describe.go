@@ -38,6 +38,7 @@ func (c *Change) Public() incident.Change {
 		ID: c.ID, Time: c.Time.UTC(), Object: Public(c.Ref), Actor: c.By.Actor, Impersonated: c.By.Impersonated, Manager: c.Manager,
 		Summary: c.Summary(), Origin: c.Origin, AuditID: c.By.AuditID, TraceParent: c.TraceParent,
 	}
+	public.Diff = slices.Grow(public.Diff, len(c.Diff))
 	for _, d := range c.Diff {
 		public.Diff = append(public.Diff, incident.Diff{Path: d.Path, Old: Display(d.Old), New: Display(d.New)})
 	}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -12,6 +13,7 @@ import (
 const (
 	maxOpenWrites = 32
 	maxChanges    = 48
+	allWrites     = math.MaxInt
 	// joinSlack is how far apart a request and the informer's sight of its result may lie.
 	joinSlack = 10 * time.Second
 	// clockSlack allows for whole-second times and for clocks that differ.
@@ -75,6 +77,10 @@ type Caller struct {
 
 func (w *write) audited() bool { return w.By != Caller{} }
 
+func (w *write) made(c *Change) bool {
+	return c.Version == w.Version && (w.Version != 0 || c.Time.Equal(w.Time))
+}
+
 func versionOf(at time.Time, object *observation.Object) write {
 	return write{
 		Time: at, Version: object.Version, UID: object.UID, Created: object.Created, Whole: true,
@@ -115,10 +121,14 @@ func (m *Model) addVersion(r *Record, w write) {
 	default:
 		h.Versions = slices.Insert(h.Versions, at, w)
 	}
-	if len(h.Requests) > 0 {
-		at = 0 // Any of them may now belong to another version.
+	switch {
+	case len(h.Requests) == 0:
+		m.derive(r, len(h.Versions)-at)
+	case !known && at == len(h.Versions)-1 && w.audited() && w.Time.After(h.Requests[len(h.Requests)-1].Time):
+		m.derive(r, 1)
+	default: // Any request may now belong to another version.
+		m.derive(r, allWrites)
 	}
-	m.derive(r, at)
 }
 
 // join merges two sights of one version. Of several requests that returned it, the first wrote it.
@@ -153,20 +163,31 @@ func (m *Model) addRequest(r *Record, w write) {
 	at, known := slices.BinarySearchFunc(h.Requests, w, func(a, b write) int {
 		return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.By.AuditID, b.By.AuditID))
 	})
-	if !known {
-		h.Requests = slices.Insert(h.Requests, at, w)
-		m.derive(r, 0)
+	if known {
+		return
+	}
+	h.Requests = slices.Insert(h.Requests, at, w)
+	last := !w.Rolls && at == len(h.Requests)-1 && (at == 0 || w.Time.After(h.Requests[at-1].Time))
+	for i := range h.Versions {
+		last = last && h.Versions[i].audited() && w.Time.After(h.Versions[i].Time)
+	}
+	if last {
+		m.derive(r, 1)
+	} else {
+		m.derive(r, allWrites)
 	}
 }
 
 // timeline puts versions and requests in one order. A request that an informer saw the result of names that
-// version's actor. Where an informer watches and saw nothing, the request changed nothing.
+// version's actor. Where an informer watches and saw nothing, the request changed nothing. The list is good
+// until the next call.
 func (m *Model) timeline(r *Record) []write {
 	h := r.History
 	if len(h.Requests) == 0 {
 		return h.Versions
 	}
-	writes, requests := slices.Clone(h.Versions), slices.Clone(h.Requests)
+	m.writes = slices.Grow(m.writes[:0], len(h.Versions)+len(h.Requests))
+	writes, requests := append(m.writes, h.Versions...), h.Requests
 	for i := range writes {
 		v, best := &writes[i], -1
 		if v.audited() || v.Baseline {
@@ -182,7 +203,7 @@ func (m *Model) timeline(r *Record) []write {
 		}
 		if best >= 0 {
 			v.By, v.Time = requests[best].By, requests[best].Time
-			requests = slices.Delete(requests, best, best+1)
+			requests = slices.Concat(requests[:best], requests[best+1:])
 		}
 	}
 	if m.Watched(r.Ref.Group, r.Ref.Kind) {
@@ -206,17 +227,17 @@ func (m *Model) timeline(r *Record) []write {
 	return writes
 }
 
-// derive finds the open changes afresh from a place in the timeline on, and signals how they differ from before.
-func (m *Model) derive(r *Record, from int) {
+// derive finds the changes of the last so many writes afresh, and signals how they differ from before.
+func (m *Model) derive(r *Record, last int) {
 	h := r.History
 	writes := m.timeline(r)
-	now, kept := h.Base, 0
+	now, from, kept := h.Base, max(0, len(writes)-last), 0
 	for i := range from {
-		if now = now.after(&writes[i]); kept < len(h.Open) && h.Open[kept].Version == writes[i].Version {
+		if now = now.after(&writes[i]); kept < len(h.Open) && writes[i].made(h.Open[kept]) {
 			kept++
 		}
 	}
-	all := slices.Concat(h.Settled, h.Open[:kept])
+	all := append(append(make([]*Change, 0, len(h.Settled)+kept+len(writes)-from), h.Settled...), h.Open[:kept]...)
 	for i := from; i < len(writes); i++ {
 		next := now.after(&writes[i])
 		if change := m.changeBetween(r, &now, &next, &writes[i], all); change != nil {
@@ -261,7 +282,7 @@ func (m *Model) settle(r *Record, through time.Time) {
 	for i := range count {
 		w := &writes[i]
 		h.Base = h.Base.after(w)
-		if len(h.Open) > 0 && h.Open[0].Version == w.Version && (w.Version != 0 || h.Open[0].Time.Equal(w.Time)) {
+		if len(h.Open) > 0 && w.made(h.Open[0]) {
 			h.Settled, h.Open = append(h.Settled, h.Open[0]), h.Open[1:]
 		}
 	}

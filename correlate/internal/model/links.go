@@ -151,7 +151,8 @@ func CompareChanges(a, b *Change) int {
 
 // ChangeOf finds the change behind a signal, or nil.
 func (m *Model) ChangeOf(s *rules.Signal) *Change {
-	for _, c := range m.records[RefOf(s)].Changes() {
+	var room [maxChanges + maxOpenWrites]*Change
+	for _, c := range slices.Backward(m.records[RefOf(s)].AppendChanges(room[:0])) {
 		if c.ID == s.ID {
 			return c
 		}

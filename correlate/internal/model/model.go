@@ -45,8 +45,13 @@ type Model struct {
 	head     head
 	// draft is the signal being built. Signals are large, and nearly all are dropped at once.
 	draft rules.Signal
+	// amended and writes are the object and the timeline being built.
+	amended observation.Object
+	writes  []write
 	// lastPod is what the next pod may share its parts with.
 	lastPod *observation.Object
+	// spare is the object that was last replaced, whose memory the next one takes.
+	spare *observation.Object
 
 	records map[Ref]*Record
 	// shelves groups records by kind and namespace, and for a pod's node or a slice's Service by that too.
@@ -226,11 +231,18 @@ func (m *Model) unshelve(r *Record) {
 	}
 }
 
-// setObject replaces a record's object, and moves it between shelves where that is needed.
-func (m *Model) setObject(r *Record, object *observation.Object) {
-	if object != nil {
+// setObject gives a record a copy of an object, or none, and moves it between shelves where that is needed. The
+// object that it had is good until the next call.
+func (m *Model) setObject(r *Record, next *observation.Object) {
+	var object *observation.Object
+	if next != nil {
+		if object = m.spare; object == nil {
+			object = new(observation.Object)
+		}
+		*object = *next
 		m.compact(r, object)
 	}
+	m.spare = r.Object
 	var beforeBuffer, afterBuffer [4]shelf
 	before, old := shelvesOf(r, beforeBuffer[:0]), r.Object
 	if r.Object = object; slices.Equal(before, shelvesOf(r, afterBuffer[:0])) {

@@ -160,15 +160,15 @@ func (r *Record) specVersion() uint64 {
 
 // amend changes a copy of a record's object, for an audit record that shows only a part of it.
 func (m *Model) amend(r *Record, at time.Time, change func(object *observation.Object)) {
-	old, next := r.Object, observation.Object{Ref: r.Ref, StatusOnly: true}
-	if old != nil {
-		next = *old
+	old, next := r.Object, &m.amended
+	if *next = (observation.Object{Ref: r.Ref, StatusOnly: true}); old != nil {
+		*next = *old
 	}
-	change(&next)
+	change(next)
 	if (next.Deleted || next.Terminating) && r.Gone.IsZero() {
 		r.Gone = at
 	}
-	m.setObject(r, &next)
+	m.setObject(r, next)
 	m.changed(r, old, at)
 }
 

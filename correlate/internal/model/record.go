@@ -118,11 +118,15 @@ func (r *Record) Created() time.Time {
 }
 
 // Changes lists the changes that are remembered, oldest first.
-func (r *Record) Changes() []*Change {
+func (r *Record) Changes() []*Change { return r.AppendChanges(nil) }
+
+// AppendChanges is Changes at the end of a list.
+func (r *Record) AppendChanges(list []*Change) []*Change {
 	if r == nil || r.History == nil {
-		return nil
+		return list
 	}
-	return slices.Concat(r.History.Settled, r.History.Open)
+	h := r.History
+	return append(append(slices.Grow(list, len(h.Settled)+len(h.Open)), h.Settled...), h.Open...)
 }
 
 // Field gives the newest value at a path of the object's intent.

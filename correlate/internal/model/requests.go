@@ -117,7 +117,7 @@ func (m *Model) rederiveOwner(r *Record, request *observation.Request) {
 	owner := m.records[r.Object.Owner]
 	if owner != nil && owner.History != nil && slices.ContainsFunc(owner.History.Open, func(c *Change) bool { return !c.Exact }) {
 		m.touch(owner)
-		m.derive(owner, 0)
+		m.derive(owner, allWrites)
 	}
 }
 
