@@ -79,24 +79,25 @@ func correlateAll(ctx context.Context, all iter.Seq2[*observation.Observation, e
 			return Result{}, err
 		}
 	}
-	if err := found.keep(append(engine.Updates(), engine.Incidents()...)); err != nil {
-		return Result{}, err
-	}
 	result := Result{Health: engine.Health()}
-	result.Incidents, err = found.all()
+	result.Incidents, err = found.with(engine.Incidents())
 	return result, err
 }
 
-// findings holds the latest state of each incident, compressed: a long log gives thousands, and their strings
+// findings holds the incidents that have ended, compressed: a long log gives thousands, and their strings
 // would keep whole observations in memory.
 type findings struct {
 	since  time.Time
 	packed map[string][]byte
 }
 
+func (f findings) wanted(one incident.Incident) bool {
+	return one.State != incident.Withdrawn && (one.ResolvedAt == nil || !one.ResolvedAt.Before(f.since))
+}
+
 func (f findings) keep(snapshots []incident.Incident) error {
 	for _, one := range snapshots {
-		if one.State == incident.Withdrawn || (one.ResolvedAt != nil && one.ResolvedAt.Before(f.since)) {
+		if one.ResolvedAt == nil || !f.wanted(one) {
 			delete(f.packed, one.ID)
 			continue
 		}
@@ -109,9 +110,14 @@ func (f findings) keep(snapshots []incident.Incident) error {
 	return nil
 }
 
-// all returns the incidents in the order in which they opened.
-func (f findings) all() ([]incident.Incident, error) {
+// with returns these incidents and those that the engine still has, in the order in which they opened.
+func (f findings) with(retained []incident.Incident) ([]incident.Incident, error) {
 	var all []incident.Incident
+	for _, one := range retained {
+		if delete(f.packed, one.ID); f.wanted(one) {
+			all = append(all, one)
+		}
+	}
 	for id, packed := range f.packed {
 		var one incident.Incident
 		text, err := s2.Decode(nil, packed)

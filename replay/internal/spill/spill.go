@@ -85,6 +85,7 @@ type Sorter struct {
 	writing sync.Mutex
 	spare   *Batch
 	file    *scratch.File
+	out     *bufio.Writer
 	runs    []run
 	// finished says that current is sorted, and will not change.
 	finished bool
@@ -154,6 +155,7 @@ func (s *Sorter) write(b *Batch) (err error) {
 		if s.file, err = scratch.New(); err != nil {
 			return err
 		}
+		s.out = bufio.NewWriterSize(nil, 256<<10)
 	}
 	b.sort()
 	next := run{count: len(b.entries), least: b.entries[0].Key}
@@ -161,7 +163,8 @@ func (s *Sorter) write(b *Batch) (err error) {
 		last := s.runs[len(s.runs)-1]
 		next.offset = last.offset + last.size
 	}
-	w := bufio.NewWriterSize(io.NewOffsetWriter(s.file, next.offset), 256<<10)
+	w := s.out
+	w.Reset(io.NewOffsetWriter(s.file, next.offset))
 	for _, e := range b.entries {
 		header := binary.LittleEndian.AppendUint64(w.AvailableBuffer(), uint64(e.Time))
 		header = binary.LittleEndian.AppendUint64(header, e.Rank)
