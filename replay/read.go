@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"iter"
 	"math"
 	"path/filepath"
 	"runtime"
@@ -123,7 +124,7 @@ type job struct {
 	last bool
 }
 
-// reader cuts inputs into pieces on one goroutine, and decodes the pieces on all.
+// reader cuts inputs into pieces, one at a time, and decodes the pieces on every core.
 type reader struct {
 	Options
 	set  *inputs.Set
@@ -169,31 +170,36 @@ func (r *reader) read(ctx context.Context) error {
 	return nil
 }
 
+// decodeAll has each worker cut its own next piece, in turns, so that the piece is still in its core's cache.
 func (r *reader) decodeAll(ctx context.Context) error {
-	workers := runtime.GOMAXPROCS(0)
-	jobs := make(chan job, 2)
 	group, ctx := errgroup.WithContext(ctx)
-	r.send = func(j job) error {
-		select {
-		case jobs <- j:
-			return nil
-		case <-ctx.Done():
+	var walkErr error
+	next, stop := iter.Pull(func(yield func(job) bool) {
+		r.send = func(j job) error {
+			if !yield(j) {
+				return context.Canceled
+			}
 			return ctx.Err()
 		}
-	}
-	for range workers {
-		group.Go(func() error { return r.work(jobs) })
-	}
-	group.Go(func() error {
-		defer close(jobs)
 		var done int64
-		return r.set.Walk(ctx, r.Stdin, func(n int) {
+		walkErr = r.set.Walk(ctx, r.Stdin, func(n int) {
 			if done += int64(n); r.Progress != nil {
 				r.Progress(done, r.set.Size)
 			}
 		}, r)
 	})
-	return group.Wait()
+	var turn sync.Mutex
+	take := func() (job, bool) {
+		turn.Lock()
+		defer turn.Unlock()
+		return next()
+	}
+	for range runtime.GOMAXPROCS(0) {
+		group.Go(func() error { return r.work(take) })
+	}
+	err := group.Wait()
+	stop()
+	return cmp.Or(err, walkErr)
 }
 
 func (r *reader) add(name string) *input {
@@ -229,9 +235,9 @@ func (r *reader) Refuse(name string, cause error) {
 	r.inputs[len(r.inputs)-1].refusal = cause
 }
 
-func (r *reader) work(jobs <-chan job) error {
+func (r *reader) work(take func() (job, bool)) error {
 	var facts, baseline spill.Batch
-	for j := range jobs {
+	for j, ok := take(); ok; j, ok = take() {
 		var seen marks
 		tally := r.Redactor.Decode(j.piece, func(o *observation.Observation) {
 			seen.note(o)
