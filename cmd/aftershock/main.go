@@ -7,10 +7,13 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 )
 
 func main() {
+	// A dependency links the heap profiler in, but nothing reads it.
+	runtime.MemProfileRate = 0
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal asks for a clean shutdown. A second one ends the process at once.
 	context.AfterFunc(ctx, stop)
