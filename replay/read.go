@@ -127,9 +127,10 @@ type job struct {
 // reader cuts inputs into pieces, one at a time, and decodes the pieces on every core.
 type reader struct {
 	Options
-	set  *inputs.Set
-	rec  *Recording
-	send func(job) error
+	set   *inputs.Set
+	rec   *Recording
+	send  func(job) error
+	cores cores
 	// onRun, if set, is told of each sorted run that is written while the last file is read.
 	onRun func(outline)
 
@@ -151,7 +152,8 @@ func newReader(paths []string, opts Options) (*reader, error) {
 		}
 	}
 	size := cmp.Or(opts.runSize, defaultRunSize)
-	return &reader{Options: opts, set: set, rec: &Recording{facts: spill.NewSorter(size), baseline: spill.NewSorter(size)}}, nil
+	rec := &Recording{facts: spill.NewSorter(size), baseline: spill.NewSorter(size)}
+	return &reader{Options: opts, set: set, rec: rec, cores: make(cores, runtime.GOMAXPROCS(0))}, nil
 }
 
 // read fills the recording.
@@ -194,7 +196,7 @@ func (r *reader) decodeAll(ctx context.Context) error {
 		defer turn.Unlock()
 		return next()
 	}
-	for range runtime.GOMAXPROCS(0) {
+	for range cap(r.cores) {
 		group.Go(func() error { return r.work(take) })
 	}
 	err := group.Wait()
@@ -237,30 +239,38 @@ func (r *reader) Refuse(name string, cause error) {
 
 func (r *reader) work(take func() (job, bool)) error {
 	var facts, baseline spill.Batch
-	for j, ok := take(); ok; j, ok = take() {
-		var seen marks
-		tally := r.Redactor.Decode(j.piece, func(o *observation.Observation) {
-			seen.note(o)
-			if o.Object != nil {
-				baseline.Add(spill.Key{Rank: o.Object.Version}, o)
-			} else {
-				facts.Add(spill.Key{Time: o.Time.UnixNano(), Rank: rank(o), Input: j.input.number}, o)
-			}
-		})
-		r.mu.Lock()
-		j.input.tally.Add(tally)
-		r.marks.add(seen)
-		r.mu.Unlock()
-		if err := errors.Join(r.rec.facts.Take(&facts), r.rec.baseline.Take(&baseline)); err != nil {
+	for {
+		r.cores.take()
+		j, more := take()
+		var err error
+		if more {
+			err = r.decode(j, &facts, &baseline)
+		}
+		if r.cores.leave(); err == nil && j.last && r.onRun != nil {
+			err = r.announceRun()
+		}
+		if !more || err != nil {
 			return err
 		}
-		if j.last && r.onRun != nil {
-			if err := r.announceRun(); err != nil {
-				return err
-			}
-		}
 	}
-	return nil
+}
+
+// decode passes one piece's observations through the batches to the recording.
+func (r *reader) decode(j job, facts, baseline *spill.Batch) error {
+	var seen marks
+	tally := r.Redactor.Decode(j.piece, func(o *observation.Observation) {
+		seen.note(o)
+		if o.Object != nil {
+			baseline.Add(spill.Key{Rank: o.Object.Version}, o)
+		} else {
+			facts.Add(spill.Key{Time: o.Time.UnixNano(), Rank: rank(o), Input: j.input.number}, o)
+		}
+	})
+	r.mu.Lock()
+	j.input.tally.Add(tally)
+	r.marks.add(seen)
+	r.mu.Unlock()
+	return errors.Join(r.rec.facts.Take(facts), r.rec.baseline.Take(baseline))
 }
 
 // rank orders what happened at one instant, as far as it can be told: exports do cut times to seconds.

@@ -36,18 +36,31 @@ func Run(ctx context.Context, paths []string, opts Options, engine correlate.Opt
 	return r.rec, result, nil
 }
 
+// cores lets no more goroutines work than can run at once. Go's scheduler would give them all an equal share.
+type cores chan struct{}
+
+func (c cores) take()  { c <- struct{}{} }
+func (c cores) leave() { <-c }
+
 func (r *reader) readAndCorrelate(ctx context.Context, engine correlate.Options, set *rules.Set) (result Result, err error) {
-	// Reading waits for an engine that is some runs behind, which leaves the engine a core.
-	outlines, ended := make(chan outline, 1), make(chan struct{})
+	// Reading waits for an engine that is this many runs behind.
+	const lead = 4
+	outlines, ended := make(chan outline, lead), make(chan struct{})
 	r.onRun = func(next outline) {
 		select {
 		case outlines <- next:
 		case <-ended:
 		}
 	}
+	// The engine is the slowest stage, so it keeps a core for as long as it has work.
 	received := func(yield func(outline) bool) {
 		for next := range outlines {
-			if !yield(next) {
+			r.cores.take()
+			more := yield(next)
+			for more && len(outlines) > 0 {
+				more = yield(<-outlines)
+			}
+			if r.cores.leave(); !more {
 				return
 			}
 		}
