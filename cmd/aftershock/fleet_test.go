@@ -41,9 +41,9 @@ func (w *world) startFleet() *fleet {
 	return &fleet{w, servers[0], w.start("ingest", "--nats", url, "--cluster", "prod", "--no-cluster"), w.write("rules.yaml", pairRule)}
 }
 
-// correlator starts one with an empty disk.
+// correlator starts one with an empty disk. All have one address, or each would rewrite the others' links.
 func (f *fleet) correlator() *child {
-	return f.start("correlate", "--data-dir", f.TempDir(), "--nats", f.nats.url, "--rules", f.rules)
+	return f.start("correlate", "--data-dir", f.TempDir(), "--nats", f.nats.url, "--rules", f.rules, "--external-url", "https://aftershock.example.com")
 }
 
 func (c *child) holds(cluster string) bool {
@@ -137,6 +137,13 @@ func TestATakeoverNeedsNoDisk(t *testing.T) {
 }
 
 func TestAPausedCorrelatorWakesToNothing(t *testing.T) {
+	t.Parallel()
+	t.Run("and is handed its cluster back", func(t *testing.T) { pauseAndWake(t, func(*child) {}) })
+	// No snapshot is left, so it goes on from its own outbox, which holds what the other has since delivered.
+	t.Run("and outlives the other", func(t *testing.T) { pauseAndWake(t, (*child).kill) })
+}
+
+func pauseAndWake(t *testing.T, beforeWaking func(other *child)) {
 	f := newWorld(t).startFleet()
 	f.ingest.post(arm("a"), arm("b"))
 	holder, other := f.pair()
@@ -149,16 +156,15 @@ func TestAPausedCorrelatorWakesToNothing(t *testing.T) {
 	other.await("the other takes over", func() bool { return other.holds("prod") })
 	a, b := other.awaitIncident("a fired"), other.awaitIncident("b fired")
 	require.NoError(t, other.api.Resolve(t.Context(), a.ID, "the test"))
-	f.await("all is delivered", func() bool {
-		return other.awaitIncident("a fired").State == incident.Resolved && other.metric("aftershock_outbox_depth") == 0
-	})
+	f.await("Slack hears that it is over", func() bool { return strings.Contains(f.awaitAnnouncement(a.ID).Body, "Resolved") })
+	other.awaitDelivery()
 	before := f.slack.Messages()
 
+	beforeWaking(other)
 	holder.signal(syscall.SIGCONT)
-	holder.awaitLog(`lost the lease" cluster=prod`)
-	holder.await("it has its cluster back, and is level with it", func() bool {
-		return holder.holds("prod") && !other.holds("prod") && holder.metric("aftershock_outbox_depth") == 0
-	})
+	holder.awaitLog(`(?s)lost the lease" cluster=prod.*msg=correlating cluster=prod`)
+	holder.await("it has its cluster back", func() bool { return holder.holds("prod") && !other.holds("prod") })
+	holder.awaitDelivery()
 	require.Equal(t, before, f.slack.Messages())
 	f.requireAnnouncedOnce(a, b)
 }

@@ -95,8 +95,8 @@ func (w *world) writeFolder(file string) {
 	_, err := c.api.Silence(w.Context(), incident.Silence{Namespace: "quiet", By: "on call", Until: at.AddDate(100, 0, 0)})
 	require.NoError(w, err)
 	c.post(record(at, "open", "arm"), record(at, "window", "arm"), record(at.Add(time.Second), "open", "fire"))
-	c.awaitIncident("open fired")
-	c.await("all is delivered", func() bool { return c.metric("aftershock_outbox_depth") == 0 })
+	w.awaitAnnouncement(c.awaitIncident("open fired").ID)
+	c.awaitDelivery()
 	var m manifest
 	c.describe(&m)
 	c.stop()

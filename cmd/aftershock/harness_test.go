@@ -281,6 +281,13 @@ func (c *child) awaitIncident(title string) (found incident.Incident) {
 	return found
 }
 
+// awaitDelivery returns once the outbox is empty. The API shows a change before the outbox has it, so first wait
+// until some destination has heard of it.
+func (c *child) awaitDelivery() {
+	c.Helper()
+	c.await("all is delivered", func() bool { return c.metric("aftershock_outbox_depth") == 0 })
+}
+
 func (c *child) health(cluster string) incident.Health {
 	all, _ := c.api.Health(c.Context())
 	for _, health := range all {

@@ -71,7 +71,7 @@ func TestASilenceHoldsAcrossARestartUntilItIsLifted(t *testing.T) {
 	c.post(fire("shop"), arm("other"), fire("other"))
 	held, other := c.awaitIncident("shop fired"), c.awaitIncident("other fired")
 	w.requireAnnouncedOnce(other)
-	c.await("all is delivered", func() bool { return c.metric("aftershock_outbox_depth") == 0 })
+	c.awaitDelivery()
 	require.Empty(t, w.announcements(held.ID))
 	require.Contains(t, silence(2, "lift", "unknown"), `there is no silence "unknown"`)
 	silence(0, "lift", id)

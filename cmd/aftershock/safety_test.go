@@ -236,9 +236,11 @@ func TestCanariesReachNothing(t *testing.T) {
 	}
 	places := map[string]string{}
 	for _, name := range []string{"coredns", "settings", "web"} {
-		_, places["the page of "+name] = c.request("GET", "/incidents/"+c.awaitIncident(name+" changed").ID, token, nil)
+		id := c.awaitIncident(name + " changed").ID
+		_, places["the page of "+name] = c.request("GET", "/incidents/"+id, token, nil)
+		w.awaitAnnouncement(id)
 	}
-	c.await("all is delivered", func() bool { return c.metric("aftershock_outbox_depth") == 0 })
+	c.awaitDelivery()
 	_, places["the API"] = c.request("GET", "/api/v1/incidents", token, nil)
 	_, places["the metrics"] = c.request("GET", "/metrics", token, nil)
 	c.stop()

@@ -45,7 +45,7 @@ type Record[T any] struct {
 func Load[T any](ctx context.Context, ledger Ledger, key string) (*Record[T], error) {
 	data, revision, err := ledger.Get(ctx, key)
 	if err != nil {
-		return nil, fmt.Errorf("read ledger: %w", err)
+		return nil, err
 	}
 	record := &Record[T]{ledger: ledger, key: key, revision: revision}
 	if len(data) > 0 {
@@ -70,7 +70,7 @@ func (r *Record[T]) Save(ctx context.Context) error {
 	}
 	revision, err := r.ledger.Put(ctx, r.key, data, r.revision)
 	if err != nil {
-		return fmt.Errorf("write ledger: %w", err)
+		return err
 	}
 	r.revision = revision
 	return nil
