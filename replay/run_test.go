@@ -17,10 +17,13 @@ import (
 	"aftershock.dev/aftershock/rules"
 )
 
-// longLog is a write every hour for a day, in several pieces, with resource versions from 1,000 on.
+// hours makes a dozen pieces. Reading may be six ahead of what the engine has finished.
+const hours = 48
+
+// longLog is a write every hour, with resource versions from 1,000 on.
 func longLog() string {
 	var log strings.Builder
-	for i := range 24 {
+	for i := range hours {
 		log.WriteString(padded(patchLine(second(float64(3600*i)), "a", strconv.Itoa(1000+60*i))))
 	}
 	return log.String()
@@ -44,8 +47,8 @@ func outage(at time.Time) (lines string) {
 }
 
 func TestRunGivesWhatReadAndCorrelateGive(t *testing.T) {
-	// With one worker, which runs are written depends on the input alone. Each log has more of them than reading
-	// may be ahead of the engine, so the engine has always started before the end is read.
+	// With one worker, which runs are written depends on the input alone. However far the engine lags, it is past
+	// a log's first hours before the end is read.
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	log, set, dns := longLog(), builtInRules(t), outage(second(3600))
 	unversioned := strings.ReplaceAll(log, "resourceVersion", "generation")
@@ -54,15 +57,15 @@ func TestRunGivesWhatReadAndCorrelateGive(t *testing.T) {
 		again bool
 	}{
 		"in order":                            {log, false},
-		"a watch that ends an hour later":     {log + patchLine(second(23*3600), "b", "3000"), false},
+		"a watch that ends an hour later":     {log + patchLine(second((hours-1)*3600), "b", "9000"), false},
 		"newest first":                        {newestFirst(log), true},
 		"failures from long before":           {log + outage(second(7200.5)), true},
 		"a record before all that is no fact": {log + second(-5).Format(time.RFC3339) + " CoreDNS-1.12\n", true},
-		"an older resource version":           {log + patchLine(second(24*3600), "b", "2"), true},
+		"an older resource version":           {log + patchLine(second(hours*3600), "b", "2"), true},
 		"a dump at the end":                   {log + serviceLine("c", "3"), true},
 		"a new source at the end":             {log + `{"kind":"EventList","apiVersion":"v1","items":[]}`, true},
 		"an Event from before the start": {second(-9000).Format(time.RFC3339) + " CoreDNS-1.12\n" + eventLine("a", second(0)) +
-			strings.Repeat(padded(patchLine(second(0), "a", "1000")), 24) + patchLine(second(9000), "a", "2000") + eventLine("b", second(-20000)), true},
+			strings.Repeat(padded(patchLine(second(0), "a", "1000")), hours) + patchLine(second(9000), "a", "2000") + eventLine("b", second(-20000)), true},
 		"the newest version came early": {patchLine(second(0), "b", "1") + unversioned, true},
 	} {
 		t.Run(name, func(t *testing.T) {
