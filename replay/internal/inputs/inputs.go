@@ -179,7 +179,7 @@ func (w *walker) file(f file, stdin io.Reader) error {
 	defer func() { _ = in.Close() }()
 	source := &stored{w: w, in: in}
 	if info, err := in.Stat(); err == nil && info.Mode().IsRegular() {
-		source.at, source.size = in, info.Size()
+		source.in, source.at, source.size = sparingCache(in, info.Size()), in, info.Size()
 	}
 	return w.open(f.path, source, 0)
 }

@@ -1,0 +1,37 @@
+package inputs
+
+import (
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// dropStep is a multiple of the largest unit of the page cache, which is dropped whole or not at all.
+const dropStep = 8 << 20
+
+// sparingCache reads a file from its start. One larger than a quarter of the memory leaves the page cache as it is
+// read: it would push out the files of other programs, and taking ever more pages is slower than reusing a few.
+// A smaller one stays, for the next replay.
+func sparingCache(f *os.File, size int64) io.Reader {
+	var machine unix.Sysinfo_t
+	if unix.Sysinfo(&machine) != nil || size <= int64(machine.Totalram)*int64(machine.Unit)/4 {
+		return f
+	}
+	return &dropBehind{file: f}
+}
+
+type dropBehind struct {
+	file          *os.File
+	read, dropped int64
+}
+
+func (d *dropBehind) Read(p []byte) (int, error) {
+	n, err := d.file.Read(p)
+	d.read += int64(n)
+	if end := d.read - d.read%dropStep; end > d.dropped {
+		_ = unix.Fadvise(int(d.file.Fd()), d.dropped, end-d.dropped, unix.FADV_DONTNEED) // It is only a hint.
+		d.dropped = end
+	}
+	return n, err
+}
