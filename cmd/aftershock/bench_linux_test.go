@@ -1,71 +1,21 @@
 package main_test
 
 import (
-	"bytes"
-	"flag"
 	"fmt"
-	"net/http"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"aftershock.dev/aftershock/ingest/decode"
 	"aftershock.dev/aftershock/ingest/observation"
 	"aftershock.dev/aftershock/ingest/publish"
 	"aftershock.dev/aftershock/storage"
 )
-
-var megabytes = flag.Int("megabytes", 400, "the size of the audit log that the benchmarks post")
-
-// batchRecords is the size of the API server's batches.
-const batchRecords = 400
-
-// stretch repeats a recording's audit log up to a size. Each copy starts ten minutes after the one before, with
-// higher resource versions and new IDs for everything but the objects that existed when the recording began.
-func (w *world) stretch(name string, size int) (records [][]byte) {
-	const uid, minute = `[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`, "2006-01-02T15:04"
-	lasting := map[string]bool{}
-	for _, id := range regexp.MustCompile(uid).FindAll(w.gunzip(examples+name+"/objects.json.gz"), -1) {
-		lasting[string(id)] = true
-	}
-	log := w.gunzip(examples + name + "/audit.log.gz")
-	places := regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d|`+uid+`|"resourceVersion":"\d+`).FindAllIndex(log, -1)
-	copies := size/len(log) + 1
-	for n := range copies {
-		var out []byte
-		end := 0
-		for _, place := range places {
-			text := string(log[place[0]:place[1]])
-			out, end = append(out, log[end:place[0]]...), place[1]
-			if at, err := time.Parse(minute, text); err == nil {
-				// The log ends before the recording began, so that none of it lies in the future.
-				out = at.Add(time.Duration(n-copies)*10*time.Minute).AppendFormat(out, minute)
-			} else if version, ok := strings.CutPrefix(text, `"resourceVersion":"`); ok {
-				number, _ := strconv.Atoi(version)
-				out = fmt.Appendf(out, `"resourceVersion":"%d`, number+n*1_000_000)
-			} else if lasting[text] {
-				out = append(out, text...)
-			} else {
-				out = fmt.Appendf(out, "%08x%s", n, text[8:])
-			}
-		}
-		records = append(records, bytes.Split(bytes.TrimSpace(append(out, log[end:]...)), []byte("\n"))...)
-	}
-	return records
-}
-
-func eventList(records [][]byte) []byte {
-	return slices.Concat([]byte(`{"kind":"EventList","apiVersion":"audit.k8s.io/v1","items":[`), bytes.Join(records, []byte(",")), []byte("]}"))
-}
 
 func (c *child) cpu() time.Duration {
 	return c.cmd.ProcessState.UserTime() + c.cmd.ProcessState.SystemTime()
@@ -78,123 +28,6 @@ func (c *child) memory(name string) float64 {
 	kilobytes, err := strconv.Atoi(string(regexp.MustCompile(name + `:\s+(\d+)`).FindSubmatch(status)[1]))
 	require.NoError(c, err)
 	return float64(kilobytes) / 1024
-}
-
-func (c *child) mustPost(body []byte) {
-	status, answer := c.request("POST", "/audit", token, body)
-	assert.Equal(c, http.StatusOK, status, answer)
-}
-
-// BenchmarkLive gives one audit log to replay, and then to POST /audit of a process with the default settings. It
-// then posts at half the rate that this reached, and times single records from there to Slack.
-func BenchmarkLive(b *testing.B) {
-	channels := []string{"incidents"}
-	for i := range 100 {
-		channels = append(channels, fmt.Sprint("c", i))
-	}
-	w := makeWorld(b, channels...)
-	records := w.stretch("label-fight", *megabytes*1e6)
-	file := w.write("audit.log", string(bytes.Join(records, []byte("\n"))))
-	var batches [][]byte
-	for batch := range slices.Chunk(records, batchRecords) {
-		batches = append(batches, eventList(batch))
-	}
-
-	began := time.Now()
-	replay := w.spawn("aftershock", "replay", "-o", "json", file)
-	<-replay.exited
-	replayRate := float64(len(records)) / time.Since(began).Seconds()
-	require.Zero(b, replay.status())
-
-	liveRate := w.throughput(b, batches, len(records))
-	b.ReportMetric(replayRate, "replay-records/s")
-	b.ReportMetric(liveRate, "live-records/s")
-	b.ReportMetric(liveRate/replayRate, "live/replay")
-	b.ReportMetric(replay.cpu().Seconds()*1e6/float64(len(records)), "replay-cpu-µs/record")
-	b.ReportMetric(0, "ns/op")
-
-	// A log lasts only seconds at this rate, so it is played to several processes in turn.
-	var delays []time.Duration
-	for len(delays) < 200 {
-		delays = append(delays, w.latency(batches, liveRate/2, channels[1:], len(delays))...)
-	}
-	slices.Sort(delays)
-	b.ReportMetric(delays[len(delays)/2].Seconds()*1000, "p50-ms")
-	b.ReportMetric(delays[len(delays)*99/100].Seconds()*1000, "p99-ms")
-}
-
-// throughput posts from two senders, and stops the clock when all is correlated and committed.
-func (w *world) throughput(b *testing.B, batches [][]byte, records int) (perSecond float64) {
-	redactor, err := decode.NewRedactor([]byte(digestKey), nil)
-	require.NoError(w, err)
-	want := 0
-	for _, batch := range batches {
-		_, err := redactor.Audit(bytes.NewReader(batch), func(observation.Observation) error { want++; return nil })
-		require.NoError(w, err)
-	}
-
-	c := w.start("run", "--no-cluster", "--data-dir", w.TempDir())
-	began := time.Now()
-	var next atomic.Int64
-	var senders sync.WaitGroup
-	for range 2 {
-		senders.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(batches)); i = next.Add(1) - 1 {
-				c.mustPost(batches[i])
-			}
-		})
-	}
-	senders.Wait()
-	c.awaitRecords("default", want)
-	commits := c.metric("aftershock_commits_total")
-	b.ReportMetric(c.metric("aftershock_stream_read_bytes_total")/float64(records), "stream-B/record")
-	b.ReportMetric(c.metric("aftershock_late_signals_total"), "late")
-	b.ReportMetric(commits, "commits")
-	b.ReportMetric(c.memory("VmHWM"), "peak-MiB")
-	c.stop() // It commits on its way out.
-	perSecond = float64(records) / time.Since(began).Seconds()
-	b.ReportMetric(c.cpu().Seconds()*1e6/float64(records), "live-cpu-µs/record")
-	return perSecond
-}
-
-// latency posts at a steady rate. Ten times a second, a batch ends with the record that completes a rule, and is
-// timed from when it was due, not from when it could be sent. Slack takes one message a second in a channel, so
-// the incidents go to several.
-func (w *world) latency(batches [][]byte, rate float64, channels []string, first int) (delays []time.Duration) {
-	config := "slack:\n  stormLimit: 1000\n  routes:\n"
-	for _, channel := range channels {
-		config += fmt.Sprintf("    - {when: 'title endsWith \"-%s fired\"', channel: %[1]s}\n", channel)
-	}
-	c := w.start("run", "--no-cluster", "--data-dir", w.TempDir(), "--rules", w.write("rules.yaml", pairRule), "--config", w.write("config.yaml", config))
-	defer c.kill()
-	completed := map[string]time.Time{}
-	began := time.Now()
-	for i, batch := range batches {
-		due := began.Add(time.Duration(float64(i*batchRecords) / rate * float64(time.Second)))
-		if n := len(completed); due.Sub(began) >= time.Duration(n)*100*time.Millisecond {
-			const key = `"requestReceivedTimestamp":"`
-			stamp, _, _ := bytes.Cut(batch[bytes.LastIndex(batch, []byte(key))+len(key):], []byte(`"`))
-			at, err := time.Parse(time.RFC3339Nano, string(stamp))
-			require.NoError(w, err)
-			namespace := fmt.Sprintf("n%d-%s", first+n, channels[(first+n)%len(channels)])
-			batch = slices.Concat(batch[:len(batch)-2], []byte(","+record(at, namespace, "arm")+","+record(at.Add(time.Millisecond), namespace, "fire")+"]}"))
-			completed[namespace+" fired"] = due
-		}
-		time.Sleep(time.Until(due))
-		c.mustPost(batch)
-	}
-	for title, due := range completed {
-		c.await("Slack hears that "+title, func() bool {
-			for _, message := range w.slack.Parents() {
-				if strings.Contains(message.First, title) {
-					delays = append(delays, message.Posted.Sub(due))
-					return true
-				}
-			}
-			return false
-		})
-	}
-	return delays
 }
 
 // largeCluster has 30 pods on each node, in Deployments of 30 with a Service each.
