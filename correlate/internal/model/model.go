@@ -242,7 +242,9 @@ func (m *Model) setObject(r *Record, next *observation.Object) {
 		*object = *next
 		m.compact(r, object)
 	}
-	m.spare = r.Object
+	if m.spare = r.Object; m.spare == m.lastPod {
+		m.spare = nil // The next pod has yet to share its parts.
+	}
 	var beforeBuffer, afterBuffer [4]shelf
 	before, old := shelvesOf(r, beforeBuffer[:0]), r.Object
 	if r.Object = object; slices.Equal(before, shelvesOf(r, afterBuffer[:0])) {
