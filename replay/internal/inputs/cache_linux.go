@@ -22,16 +22,16 @@ func sparingCache(f *os.File, size int64) io.Reader {
 }
 
 type dropBehind struct {
-	file          *os.File
-	read, dropped int64
+	file *os.File
+	read int64
 }
 
 func (d *dropBehind) Read(p []byte) (int, error) {
 	n, err := d.file.Read(p)
+	from := d.read - d.read%dropStep
 	d.read += int64(n)
-	if end := d.read - d.read%dropStep; end > d.dropped {
-		_ = unix.Fadvise(int(d.file.Fd()), d.dropped, end-d.dropped, unix.FADV_DONTNEED) // It is only a hint.
-		d.dropped = end
+	if to := d.read - d.read%dropStep; to > from {
+		_ = unix.Fadvise(int(d.file.Fd()), from, to-from, unix.FADV_DONTNEED) // It is only a hint.
 	}
 	return n, err
 }
