@@ -195,14 +195,14 @@ func BenchmarkHalves(b *testing.B) {
 	records := w.stretch("label-fight", *megabytes*1e6)
 	batches := eventLists(records)
 	want := w.observationsIn(batches)
-	servers, url := w.startNATS(1, "")
-	correlator := w.start("correlate", "--nats", url, "--data-dir", w.TempDir())
-	ingester := w.start("ingest", "--nats", url, "--cluster", "prod", "--no-cluster", "--data-dir", w.TempDir())
-	ingester.mustPost(batches[0]) // The first message has the stream made.
+	f := w.startFleet()
+	// Without the tests' own rule, which would be measured too.
+	correlator := w.start("correlate", "--nats", f.nats.url, "--data-dir", w.TempDir())
+	f.ingest.mustPost(batches[0]) // The first message has the stream made.
 	correlator.await("it holds the cluster", func() bool { return correlator.holds("prod") })
-	ingester.flood(batches[1:])
+	f.ingest.flood(batches[1:])
 	correlator.awaitRecords("prod", want)
-	for name, p := range map[string]*child{"ingester": ingester, "correlator": correlator, "nats": servers[0].child} {
+	for name, p := range map[string]*child{"ingester": f.ingest, "correlator": correlator, "nats": f.nats.child} {
 		b.ReportMetric(p.busy().Seconds()*1e6/float64(len(records)), name+"-µs/record")
 	}
 	b.ReportMetric(0, "ns/op")
